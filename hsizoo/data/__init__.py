@@ -1,0 +1,1 @@
+"""Scenes, their files, their splits and their patches."""

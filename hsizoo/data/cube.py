@@ -1,0 +1,61 @@
+"""An image of rows x cols x bands, read by window."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from hsizoo.errors import InputError
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The pixel grid of a raster and, if it has one, its place on the ground."""
+
+    rows: int
+    cols: int
+    crs: str | None = None  # WKT
+    transform: tuple[float, ...] | None = None  # the six coefficients of an affine.Affine
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    grid: Grid
+    bands: int
+    stored: Callable[[slice, slice], np.ndarray]  # a window as the file holds it: rows x cols x bands
+    nodata: float | None = None
+    wavelengths: tuple[float, ...] | None = None  # band centres in nm
+    bad_bands: tuple[int, ...] = ()  # counted from 0
+    files: tuple[Path, ...] = ()  # everything it is read from, which no output may replace
+
+    @classmethod
+    def from_array(cls, array: Any, **details: Any) -> Self:
+        """Wrap a rows x cols x bands array without copying it. `details` are the other fields."""
+        if isinstance(array, np.ma.MaskedArray):
+            array = array.astype(np.float32).filled(np.nan)
+        values = np.asarray(array)
+        if values.ndim != 3 or values.size == 0 or values.dtype.kind not in "iuf":
+            raise InputError(
+                f"A cube is a rows x cols x bands array of numbers, not {values.dtype} of shape {values.shape}."
+            )
+        rows, cols, bands = values.shape
+        return cls(Grid(rows, cols), bands, lambda down, across: values[down, across], **details)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.grid.rows, self.grid.cols, self.bands
+
+    def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
+        """A window as a new float32 array, with NaN for nodata and in bad bands."""
+        stored = self.stored(slice(*rows.indices(self.grid.rows)), slice(*cols.indices(self.grid.cols)))
+        with np.errstate(over="ignore"):
+            values = stored.astype(np.float32, order="C")
+            if self.nodata is not None:
+                missing = values == np.float32(self.nodata)
+                missing[..., list(self.bad_bands)] = True
+                # A dark band may truly read 0, so 0 marks a gap only where the whole spectrum has it.
+                values[missing.all(axis=-1) if self.nodata == 0 else missing] = np.nan
+        values[..., list(self.bad_bands)] = np.nan
+        return values

@@ -1,0 +1,1 @@
+"""Plain modules and ops that work in any network. They import torch alone."""
