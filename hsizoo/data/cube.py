@@ -29,6 +29,8 @@ class Cube:
     wavelengths: tuple[float, ...] | None = None  # band centres in nm
     bad_bands: tuple[int, ...] = ()  # counted from 0
     files: tuple[Path, ...] = ()  # everything it is read from, which no output may replace
+    block: tuple[int, int] | None = None  # the rows x cols that the file decodes at once, if it has blocks
+    packing: tuple[Any, Any] | None = None  # the scale and offset that turn stored numbers into values
 
     @classmethod
     def from_array(cls, array: Any, **details: Any) -> Self:
@@ -57,5 +59,8 @@ class Cube:
                 missing[..., list(self.bad_bands)] = True
                 # A dark band may truly read 0, so 0 marks a gap only where the whole spectrum has it.
                 values[missing.all(axis=-1) if self.nodata == 0 else missing] = np.nan
+            if self.packing is not None:
+                values *= np.float32(self.packing[0])
+                values += np.float32(self.packing[1])
         values[..., list(self.bad_bands)] = np.nan
         return values
