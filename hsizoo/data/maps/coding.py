@@ -1,0 +1,90 @@
+"""The values, names and colours that a map gives its classes."""
+
+from colorsys import hsv_to_rgb
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hsizoo.data.scene import Legend
+
+NODATA = -1
+UNCLASSIFIED = -2
+
+Colour = tuple[int, int, int]
+
+NODATA_COLOUR = (255, 255, 255)
+UNCLASSIFIED_COLOUR = (40, 40, 40)
+# For ids 0 to 24. The earlier a colour, the more it differs from the others, since most scenes have few classes.
+_COLOURS = (
+    "5f7480 2f6fc1 f08c1e 3a9e4a d6353b 8e55c4 f2d33c 35c2d6 f08ac0 8a5530 a8d64a 17706e c22f8e "
+    "a9c8f5 fbc9a0 253580 8c8a1f 8fe6b8 7d1838 d3b0ee 1f5a1f f5846e a8a39a 58206e f3f0a6"
+).split()
+
+
+@dataclass(frozen=True)
+class MapCoding:
+    ids: tuple[int, ...]
+    dtype: np.dtype
+    nodata: int
+    unclassified: int
+
+    @classmethod
+    def of(cls, legend: Legend) -> Self:
+        """Nodata is 0 unless that is a class. Other values of the map's own count down from 255."""
+        taken = set(legend.ids)
+        spare = (value for value in chain([0], range(255, 0, -1), count(256)) if value not in taken)
+        nodata, unclassified = next(spare), next(spare)
+        low, high = min(0, *taken), max(unclassified, *taken)
+        kinds = ("uint8", "uint16", "int16", "int32", "uint32", "int64")
+        dtype = next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
+        return cls(legend.ids, np.dtype(dtype), nodata, unclassified)
+
+    def encode(self, index: np.ndarray) -> np.ndarray:
+        """Turn legend positions, NODATA and UNCLASSIFIED into the values that a map stores."""
+        return np.array([*self.ids, self.unclassified, self.nodata], self.dtype)[index]
+
+
+def palette(legend: Legend) -> np.ndarray:
+    """K x 3 uint8 colours. Each depends on its class id alone, so maps of one area can be compared."""
+    return np.array([_colour(id_) for id_ in legend.ids], np.uint8)
+
+
+def _colour(id_: int) -> Colour:
+    if 0 <= id_ < len(_COLOURS):
+        red, green, blue = bytes.fromhex(_COLOURS[id_])
+    else:
+        # Steps by irrational fractions spread any run of ids over hue, saturation and brightness.
+        hue, saturation, value = (id_ % 1_000_003 * step % 1 for step in (0.6180340, 0.7548777, 0.5698403))
+        shade = hsv_to_rgb(hue, 0.4 + 0.55 * saturation, 0.5 + 0.48 * value)
+        red, green, blue = (round(255 * channel) for channel in shade)
+    return red, green, blue
+
+
+class Category(NamedTuple):
+    value: int
+    name: str
+    colour: Colour
+
+
+def categories(legend: Legend, thresholded: bool) -> list[Category]:
+    """What a map's key lists: the classes and, under a threshold, the unclassified value."""
+    listed = [
+        Category(id_, one_line(name), _colour(id_))
+        for id_, name in zip(legend.ids, legend.names, strict=True)
+    ]
+    if thresholded:
+        listed.append(Category(MapCoding.of(legend).unclassified, "Unclassified", UNCLASSIFIED_COLOUR))
+    return listed
+
+
+def by_value(listed: list[Category], nodata: int) -> list[Category]:
+    """The categories as a table with a row for every value from 0, as GDAL and ENVI index theirs."""
+    known = {item.value: item for item in [*listed, Category(nodata, "No data", NODATA_COLOUR)]}
+    return [known.get(value, Category(value, "", (0, 0, 0))) for value in range(max(known) + 1)]
+
+
+def one_line(text: str) -> str:
+    """Control characters, which no header or XML file can hold, become spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)

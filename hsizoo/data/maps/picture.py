@@ -1,0 +1,70 @@
+"""A class map as a PNG, with its key beside it."""
+
+from importlib.util import find_spec
+from math import ceil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hsizoo.data.maps.coding import NODATA_COLOUR, Category
+from hsizoo.data.maps.spool import Raster, Spool
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_SMALLEST, _LARGEST = 512, 4096  # the map's longer side is brought between these by a whole factor
+_LONGEST_NAME = 60
+_INK = (40, 40, 40)
+
+
+def save(path: Path, raster: Raster, spool: Spool) -> None:
+    from PIL import Image, ImageOps
+
+    painted = ImageOps.expand(_paint(raster, spool), 1, _INK)
+    margin = max(15, max(painted.size) // 70)
+    key = _key(raster.categories, size=margin, height=painted.height)
+    size = (painted.width + key.width + 3 * margin, max(painted.height, key.height) + 2 * margin)
+    page = Image.new("RGB", size, NODATA_COLOUR)
+    page.paste(painted, (margin, margin))
+    page.paste(key, (painted.width + 2 * margin, margin))
+    page.save(path, "PNG", compress_level=3)
+
+
+def _paint(raster: Raster, spool: Spool) -> "Image.Image":
+    from PIL import Image
+
+    longer = max(raster.grid.rows, raster.grid.cols)
+    step, zoom = ceil(longer / _LARGEST), ceil(_SMALLEST / longer)
+    table = sorted([*raster.categories, Category(int(raster.nodata), "", NODATA_COLOUR)])
+    values = np.array([item.value for item in table])
+    colours = np.array([item.colour for item in table], np.uint8)
+    lines = (spool.row(row)[::step, 0] for row in range(0, raster.grid.rows, step))
+    image = Image.fromarray(
+        np.stack([colours.take(values.searchsorted(line), 0, mode="clip") for line in lines])
+    )
+    return image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+
+
+def _key(categories: list[Category], size: int, height: int) -> "Image.Image":
+    """Swatches and names in letters of `size` pixels, in as many columns as `height` calls for."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    # Pillow's own font lacks most accents, Greek and Cyrillic; importing matplotlib would take a second.
+    matplotlib = find_spec("matplotlib")
+    assert matplotlib is not None
+    font_file = Path(str(matplotlib.origin)).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
+    font = ImageFont.truetype(font_file, size)
+    texts = [f"{item.value}  {item.name}" for item in categories]
+    texts = [text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "…" for text in texts]
+    pitch = size * 3 // 2
+    columns = ceil(len(texts) / max(height // pitch, 24, len(texts) // 10))
+    rows = ceil(len(texts) / columns)
+    width = ceil(max(map(font.getlength, texts))) + pitch + size
+    key = Image.new("RGB", (columns * width - size, rows * pitch), NODATA_COLOUR)
+    draw = ImageDraw.Draw(key)
+    for number, (item, text) in enumerate(zip(categories, texts, strict=True)):
+        left, top = number // rows * width, number % rows * pitch
+        draw.rectangle((left, top, left + size, top + size), item.colour, _INK)
+        draw.text((left + pitch, top + size / 2 + 1), text, _INK, font, anchor="lm")
+    return key
