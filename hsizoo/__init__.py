@@ -1,3 +1,58 @@
 """Label the pixels of hyperspectral scenes."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hsizoo.checkpoint.weights import load, save
+    from hsizoo.data.benchmarks import load_scene
+    from hsizoo.data.custom import open_scene
+    from hsizoo.data.masks import MaskSplit
+    from hsizoo.data.module import SceneDataModule
+    from hsizoo.data.readers import open_cube
+    from hsizoo.data.scene import Scene
+    from hsizoo.data.splits import AllSplit, CountSplit, RandomSplit, SpatialSplit
+    from hsizoo.errors import InputError
+    from hsizoo.evaluation import evaluate
+    from hsizoo.models import create_model
+
+# Imported on first use: torch and Lightning take seconds, which `hsizoo list` must not pay.
+_HOMES = {
+    "checkpoint.weights": ("load", "save"),
+    "data.benchmarks": ("load_scene",),
+    "data.custom": ("open_scene",),
+    "data.masks": ("MaskSplit",),
+    "data.module": ("SceneDataModule",),
+    "data.readers": ("open_cube",),
+    "data.scene": ("Scene",),
+    "data.splits": ("AllSplit", "CountSplit", "RandomSplit", "SpatialSplit"),
+    "errors": ("InputError",),
+    "evaluation": ("evaluate",),
+    "models": ("create_model",),
+}
+__all__ = [
+    "AllSplit",
+    "CountSplit",
+    "InputError",
+    "MaskSplit",
+    "RandomSplit",
+    "Scene",
+    "SceneDataModule",
+    "SpatialSplit",
+    "create_model",
+    "evaluate",
+    "load",
+    "load_scene",
+    "open_cube",
+    "open_scene",
+    "save",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"hsizoo.{module}"), name)
+    raise AttributeError(f"module 'hsizoo' has no attribute {name!r}")

@@ -1,8 +1,8 @@
 """A cube with its labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,16 @@ class Legend:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @classmethod
+    def of(cls, ids: Iterable[int], names: Mapping[int, str] | None = None) -> Self:
+        known = tuple(map(int, ids))
+        return cls(known, tuple((names or {}).get(id_, f"class {id_}") for id_ in known))
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the user has given each class a name of its own."""
+        return len(set(self.names) - set(self.of(self.ids).names)) == len(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -39,8 +49,7 @@ class Labels:
             )
         index = np.full(ids.shape, UNLABELLED, np.int16)
         index[labelled] = positions
-        known = tuple(int(value) for value in present)
-        return cls(index, Legend(known, tuple((names or {}).get(id_, f"class {id_}") for id_ in known)))
+        return cls(index, Legend.of(present, names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +58,23 @@ class Scene:
     cube: Cube
     labels: Labels
     rgb: tuple[int, int, int] | None = None  # the bands of its false-colour picture
+
+    @classmethod
+    def from_arrays(
+        cls,
+        cube: Any,
+        labels: Any,
+        *,
+        name: str = "custom",
+        names: Mapping[int, str] | None = None,
+        wavelengths: Sequence[float] | None = None,
+    ) -> Self:
+        """A rows x cols x bands array with a rows x cols array of class ids, in which ids below 1 are unlabelled."""
+        ids = np.nan_to_num(np.asarray(labels))
+        if (ids != ids.round()).any():
+            raise InputError("Class ids must be whole numbers.")
+        source = Cube.from_array(cube, wavelengths=None if wavelengths is None else tuple(map(float, wavelengths)))
+        return cls(name, source, Labels.from_ids(ids, ids > 0, names))
 
     def __post_init__(self) -> None:
         if self.labels.index.shape != self.cube.shape[:2]:

@@ -1,0 +1,3 @@
+name: botswana
+root: null
+train_fraction: 0.1

@@ -1,0 +1,3 @@
+name: loukia
+root: null
+train_fraction: 0.8 # as in the HMD paper

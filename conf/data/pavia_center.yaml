@@ -1,0 +1,3 @@
+name: pavia_center
+root: null
+train_fraction: 0.9 # as in the D-Path-AE paper

@@ -1,0 +1,3 @@
+name: salinas
+root: null
+train_fraction: 0.9 # as in the D-Path-AE paper

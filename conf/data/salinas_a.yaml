@@ -1,0 +1,3 @@
+name: salinas_a
+root: null
+train_fraction: 0.9 # as in the D-Path-AE paper

@@ -1,0 +1,13 @@
+defaults:
+  - base/no_folder
+  - _self_
+  - split: all
+  - data: indian_pines
+  - override hydra/job_logging: plain
+
+checkpoint: ??? # a model.safetensors
+output: null # also write all scores, per class too, to this .json
+seed: 0 # of the split, if one is given
+scale: null # multiply the cube by this to bring it to the model's unit
+device: auto # auto, cpu, cuda or cuda:1
+progress: true

@@ -1,0 +1,3 @@
+# Two small 3-D convolutions over rows, columns and bands
+_target_: hsizoo.models.cnn.CNN3D
+patch: 11

@@ -1,0 +1,5 @@
+# CP layer: rank-one matched filters
+_target_: hsizoo.models.tensor.CPNet
+patch: 11
+rank: 5 # shared by the three modes
+penalty: 1.0e-4 # the weight of the penalty on the factors

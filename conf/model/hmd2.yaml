@@ -1,0 +1,5 @@
+# HMD, level 2: also the pairs of modes
+_target_: hsizoo.models.tensor.HMD2
+patch: 11
+rank: 5 # one rank, or [rows, columns, bands]
+penalty: 1.0e-4 # the weight of the penalty on the factors

@@ -1,0 +1,5 @@
+# Tensor-train layer
+_target_: hsizoo.models.tensor.TTNet
+patch: 11
+rank: 5 # one rank, or [rows, columns, bands]
+penalty: 1.0e-4 # the weight of the penalty on the factors

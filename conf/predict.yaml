@@ -1,0 +1,19 @@
+defaults:
+  - base/no_folder
+  - _self_
+  - override hydra/job_logging: plain
+
+checkpoint: ??? # a model.safetensors
+input: ??? # the cube
+output: ??? # the map: .tif, .hdr or .img (ENVI), .png or .npy
+confidence: null # also write each pixel's highest probability to this raster
+probabilities: null # also write a raster with a band of probabilities for each class
+areas: null # also write each class's area to this .csv
+threshold: 0.0 # a pixel whose highest probability is below this stays unclassified
+scale: null # multiply the input by this to bring it to the model's unit
+variable: null # the cube's name, in a file that holds several arrays
+band_axis: null # the axis of the bands, in an array that does not say
+nodata: null # the value that marks missing data, if the file does not say
+wavelengths: null # the band centres, if the file does not say
+device: auto # auto, cpu, cuda or cuda:1
+progress: true

@@ -1,0 +1,35 @@
+defaults:
+  - _self_
+  - model: hmd2
+  - split: random
+  - data: indian_pines
+  - trainer: default
+  - experiment: null
+  - override hydra/job_logging: plain
+
+seed: 0 # of the split, the weights, the order of the pixels and dropout
+refit: false # after scoring, train the saved model on every label
+patience: null # stop after this many epochs without a lower validation loss, and keep the best epoch
+map: scene # scene, or labels to map only the labelled pixels, which is quicker
+
+# The training recipe. Each model's file changes what its paper sets differently.
+model:
+  epochs: 50
+  batch_size: 32 # what batch norm sees
+  accumulate: 1 # batches to an optimiser step
+  optimizer: adam # adam, adamw, nadam or rmsprop
+  lr: 1.0e-3
+  weight_decay: 0.0
+  schedule: constant # constant, cosine or step
+  decay: 0.9 # the step schedule multiplies lr by this...
+  decay_every: 0.1 # ...after each such share of the epochs
+  class_weights: false # weigh each class in the loss by the inverse of its size
+  refresh_batch_norm: true # recompute batch-norm statistics over the training pixels after training
+  mixed_precision: false # bfloat16 where the device has it
+  cuda_graph: true # on CUDA, replay each step as a graph
+
+hydra:
+  job:
+    name: train
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}

@@ -1,0 +1,1 @@
+"""A shared checkpoint: one safetensors file with JSON metadata. Opening it runs no code from it."""

@@ -1,0 +1,39 @@
+"""The command line: one module a verb. Only this package knows Hydra."""
+
+import importlib
+import sys
+
+from hsizoo import __version__
+from hsizoo.errors import InputError
+
+VERBS = {
+    "train": "train a model on a scene, score it, and save it with its map",
+    "predict": "map a cube with a checkpoint",
+    "evaluate": "score a checkpoint on labels that it has not learnt from",
+    "list": "show the models and the scenes, and which scenes are on disk",
+}
+
+
+def usage() -> str:
+    verbs = "".join(f"  {verb:<9} {purpose}\n" for verb, purpose in VERBS.items())
+    return (
+        "hsizoo labels the pixels of hyperspectral scenes.\n\nusage: hsizoo VERB [setting=value ...]\n\n"
+        f"{verbs}\n`hsizoo VERB --help` shows a verb's settings and examples."
+    )
+
+
+def main(argv: list[str] | None = None) -> int:
+    verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if verb in ("-h", "--help", "--version"):
+        print(__version__ if verb == "--version" else usage())
+        return 0
+    try:
+        if verb not in VERBS:
+            raise InputError(f"There is no verb {verb!r}. Choose from {', '.join(VERBS)}.")
+        importlib.import_module(f"{__name__}.{verb}").main(arguments)
+    except (InputError, OSError) as error:
+        print(f"hsizoo: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,63 @@
+"""The objects that a config's groups describe."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hydra.utils import get_class
+
+from hsizoo.commands.launch import Settings
+from hsizoo.errors import InputError
+
+if TYPE_CHECKING:
+    from hsizoo.data.cube import Cube
+    from hsizoo.data.scene import Scene
+    from hsizoo.data.splits import SplitRule
+    from hsizoo.models.base import Method
+
+
+def target(group: Settings) -> tuple[Any, Settings]:
+    """The class that a group names, and its other settings."""
+    settings = dict(group)
+    name = settings.pop("_target_")
+    try:
+        return get_class(name), settings
+    except ImportError as error:
+        raise InputError(f"Cannot import {name}. Is its module installed, or on PYTHONPATH?") from error
+
+
+def split_rule(group: Settings) -> "SplitRule":
+    rule, settings = target(group)
+    try:
+        return rule(**settings)
+    except TypeError as error:
+        raise InputError(f"The split settings are wrong: {error}") from error
+
+
+def scene(group: Settings) -> "Scene":
+    from hsizoo.data.benchmarks import load_scene
+
+    settings = {key: value for key, value in group.items() if key != "train_fraction"}
+    if "cube" in settings:
+        from hsizoo.data.custom import open_scene
+
+        return open_scene(**settings)
+    return load_scene(settings["name"], settings["root"])
+
+
+def saved_model(settings: Settings) -> "Method":
+    from hsizoo.checkpoint.weights import load
+    from hsizoo.inference import choose_device
+
+    return load(settings["checkpoint"], choose_device(settings["device"]))
+
+
+def model_and_input(settings: Settings, outputs: list[Path]) -> tuple["Method", "Cube"]:
+    """The checkpoint's model, and the input in its bands, once it is sure that no output replaces either."""
+    from hsizoo.data.maps import check_outputs
+    from hsizoo.data.readers import open_cube
+
+    model = saved_model(settings)
+    hints = {key: settings[key] for key in ("variable", "band_axis", "nodata", "wavelengths")}
+    cube = open_cube(settings["input"], **hints, bands=model.preprocess.bands, setting_prefix="")
+    check_outputs(outputs, [*cube.files, Path(settings["checkpoint"]).expanduser()])
+    return model, model.match(cube, settings["scale"])

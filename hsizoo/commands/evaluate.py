@@ -1,0 +1,44 @@
+"""Score a checkpoint on labels that it has not learnt from.
+
+  hsizoo evaluate checkpoint=model.safetensors data=custom data.cube=flight2.hdr data.labels=flight2_labels.tif
+  hsizoo evaluate checkpoint=model.safetensors data=indian_pines output=scores.json
+
+data= takes the same settings as in `hsizoo train`. Every label is scored, or with split= only that split's
+test pixels. Pixels that the model was trained on are always left out.
+"""
+
+from pathlib import Path
+
+from hsizoo.commands import build
+from hsizoo.commands.launch import Settings, launch
+from hsizoo.errors import InputError
+
+
+def main(arguments: list[str]) -> None:
+    # data=custom would bring its default split along, but here every label counts unless a split is asked for.
+    asked = any(argument.startswith("split=") for argument in arguments)
+    launch(
+        "evaluate",
+        lambda settings: job(settings if asked else settings | {"split": None}),
+        arguments,
+        __doc__,
+    )
+
+
+def job(settings: Settings) -> None:
+    output = settings["output"] and Path(settings["output"]).expanduser()
+    if output and output.suffix.lower() != ".json":
+        raise InputError(f"The scores are written as JSON, so {output} must end in .json.")
+    scene = build.scene(settings["data"])
+    if output and output.exists() and "labels" in settings["data"] and output.samefile(settings["data"]["labels"]):
+        raise InputError(f"The output {output} would replace the labels.")
+
+    from hsizoo.evaluation import evaluate
+    from hsizoo.reports.folder import write_result
+    from hsizoo.reports.summary import summarise
+
+    rule = settings["split"] and build.split_rule(settings["split"])
+    result = evaluate(build.saved_model(settings), scene, rule, scale=settings["scale"], progress=settings["progress"])
+    print(summarise(result))
+    if output:
+        write_result(output, result | {"config": settings})

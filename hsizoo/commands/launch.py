@@ -1,0 +1,98 @@
+"""Runs a verb under Hydra, and turns Hydra's failures into short messages."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from hsizoo.commands.conf import CONF
+from hsizoo.errors import InputError
+
+Settings = dict[str, Any]
+
+PATHS = {
+    *("checkpoint", "input", "output", "confidence", "probabilities", "areas", "init_from", "runs"),
+    *(
+        "data.cube",
+        "data.labels",
+        "data.root",
+        "split.train",
+        "split.test",
+        "hydra.run.dir",
+        "hydra.sweep.dir",
+    ),
+}
+
+
+def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manual: str | None) -> None:
+    """Call `job` with the plain values of conf/<verb>.yaml, once or for each job of a sweep."""
+    if {"-h", "--help"} & set(arguments):
+        print(f"{manual}\nSettings and their defaults:\n\n{_settings(verb)}")
+        return
+
+    faults: list[Exception] = []
+
+    def task(config: DictConfig) -> Any:
+        try:
+            return job(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
+        except (InputError, OSError, OmegaConfBaseException) as fault:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise
+            faults.append(fault)  # raised below, where Hydra no longer adds words of its own
+
+    sweeps = bool({"-m", "--multirun"} & set(arguments))
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, instead of printing a traceback and exiting
+    program, sys.argv = sys.argv, [f"hsizoo {verb}", *(_quoted(argument, sweeps) for argument in arguments)]
+    try:
+        hydra.main(str(CONF), verb, version_base="1.3")(task)()
+        if faults:
+            raise faults[0]
+    except MissingMandatoryValue as error:
+        raise InputError(f"Give {error.full_key}=... (see `hsizoo {verb} --help`).") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explain(error, verb)) from error
+    finally:
+        sys.argv = program
+
+
+def _settings(verb: str) -> str:
+    """The verb's config file, whose comments are its reference, without what is meant for Hydra."""
+    text = (CONF / f"{verb}.yaml").read_text(encoding="utf-8")
+    return re.sub(r"(?m)^(defaults|hydra):\n( .*\n)+\n?", "", text).strip()
+
+
+def _quoted(argument: str, sweeps: bool) -> str:
+    """Quote what Hydra's grammar would refuse or misread: paths with accents, brackets, commas or only digits."""
+    key, equals, value = argument.partition("=")
+    if not equals or key.startswith("-") or value in ("", "null") or value.startswith(("'", '"')):
+        return argument
+    try:
+        override = OverridesParser.create().parse_override(argument)
+        if key.lstrip("+") not in PATHS or (sweeps and override.is_sweep_override() and "dir" not in key):
+            return argument
+    except HydraException:
+        if key.lstrip("+") not in PATHS and (value.isascii() or value.startswith(("[", "{"))):
+            return argument
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+
+
+def _explain(error: Exception, verb: str) -> str:
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, error.options, 1))
+        return f"There is no {group}={name}.{close} Choose from {', '.join(error.options)}."
+    first = str(error).splitlines()[0]
+    if unknown := re.match(r"Could not override '(.+?)'", first):
+        return f"There is no setting {unknown[1]} here. `hsizoo {verb} --cfg job` shows those that apply."
+    return first.rstrip(".") + f". See `hsizoo {verb} --help`."

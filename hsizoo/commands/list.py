@@ -1,0 +1,27 @@
+"""Show the models, the experiments and the scenes, and which scenes are on disk."""
+
+import argparse
+
+from hsizoo.commands.conf import options
+from hsizoo.data.benchmarks import data_root, is_on_disk
+from hsizoo.data.catalog import CATALOG
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("hsizoo list", description=__doc__)
+    parser.add_argument("root", nargs="?", metavar="data.root=FOLDER", help="where to look for the scenes")
+    given = parser.parse_args(arguments).root
+    root = data_root(given and given.removeprefix("data.root="))
+
+    scenes = {
+        name: f"{'x'.join(map(str, entry.shape)):<14}{len(entry.classes):>2} classes  "
+        + ("on disk" if is_on_disk(name, root) else "not on disk")
+        for name, entry in CATALOG.items()
+    }
+    sections = {
+        "Models (model=)": options("model"),
+        "Experiments (experiment=)": options("experiment"),
+        f"Scenes (data=), kept in {root}": scenes | {"custom": options("data")["custom"]},
+    }
+    blocks = ([title, *(f"  {name:<18}{text}" for name, text in rows.items())] for title, rows in sections.items())
+    print("\n\n".join(map("\n".join, blocks)))

@@ -1,0 +1,113 @@
+"""A scene and its split as a LightningDataModule."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol, cast
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from hsizoo.data.benchmarks import load_scene
+from hsizoo.data.pixels import Pixels
+from hsizoo.data.scene import Scene
+from hsizoo.data.splits import AllSplit, RandomSplit, Split, SplitRule
+from hsizoo.data.survey import Survey
+from hsizoo.data.tiles import windows
+from hsizoo.errors import InputError
+
+SCORING_BLOCK = 8192
+
+
+def chunks(samples: Tensor, size: int) -> list[Tensor]:
+    """Runs of `size` samples. A single one left over joins the last run, since batch norm needs two."""
+    return list(samples.tensor_split(list(range(size, len(samples) - 1, size)))) if len(samples) else []
+
+
+class Blocks:
+    """Sample numbers in blocks, in an order that `shuffle` gives anew for each pass."""
+
+    def __init__(self, samples: Tensor, size: int, shuffle: Callable[[int], np.ndarray] = np.arange) -> None:
+        self.samples, self.size, self.shuffle = samples, size, shuffle
+
+    def __len__(self) -> int:
+        return len(chunks(self.samples, self.size))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        yield from chunks(self.samples[self.shuffle(len(self.samples))], self.size)
+
+
+class Learner(Protocol):
+    """What the loaders ask of the model."""
+
+    samples: Tensor  # the numbers of the training pixels that it learns from
+    block_size: int  # how many of them one `training_step` takes
+
+
+class SceneDataModule(LightningDataModule):
+    """A scene, by name or as a `Scene`, divided by a split rule. `seed` orders the training pixels.
+
+    The loaders yield only numbers of pixels in `split.train`, `split.val` or `split.test`. The model, which
+    owns the preprocessing and the patch size, gathers their patches on its device.
+    """
+
+    def __init__(
+        self,
+        scene: str | Scene,
+        split: SplitRule | None = None,
+        *,
+        seed: int = 0,
+        root: str | Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.scene = load_scene(scene, root) if isinstance(scene, str) else scene
+        self.rule, self.seed = split or RandomSplit(seed=seed), seed
+        self.bands, self.classes = self.scene.cube.bands, len(self.scene.labels.legend)
+
+    @cached_property
+    def survey(self) -> Survey:
+        survey = Survey.of(self.scene.cube)
+        if not survey.used.any():
+            raise InputError(f"The cube of {self.scene.name} is empty: every band is constant or nodata.")
+        return survey
+
+    @cached_property
+    def split(self) -> Split:
+        """The rule's split, without the pixels where the cube has no data."""
+        drawn = self.rule(self.scene)
+        valid, used = (drawn.train + drawn.val + drawn.test).mask(self.scene.cube.shape), self.survey.used
+        for rows, cols in list(windows(self.scene.cube, valid)):
+            valid[rows, cols] &= np.isfinite(self.scene.cube.read(rows, cols)).all(-1, where=used)
+
+        def kept(pixels: Pixels) -> Pixels:
+            return pixels[valid[pixels.rows, pixels.cols]]
+
+        split = Split(kept(drawn.train), kept(drawn.val), kept(drawn.test))
+        if (found := len(np.unique(split.train.targets))) < 2:
+            raise InputError(f"Training needs labelled pixels with data in two classes or more; it has {found}.")
+        if not len(split.test) and not isinstance(self.rule, AllSplit):
+            raise InputError(
+                "The split leaves no test pixel. Train on fewer pixels, lower split.gap if the split is spatial, "
+                "or use split=all to train without scores."
+            )
+        return split
+
+    def train_dataloader(self) -> Blocks:
+        trainer = self.trainer
+        if trainer is None:
+            return Blocks(torch.arange(len(self.split.train)), SCORING_BLOCK)
+        model = cast(Learner, trainer.lightning_module)
+        # Seeded by the epoch, so that a resumed run and every process of a parallel one agree.
+        return Blocks(
+            model.samples,
+            model.block_size,
+            lambda count: np.random.default_rng([self.seed, trainer.current_epoch]).permutation(count),
+        )
+
+    def val_dataloader(self) -> Blocks:
+        return Blocks(torch.arange(len(self.split.val)), SCORING_BLOCK)
+
+    def test_dataloader(self) -> Blocks:
+        return Blocks(torch.arange(len(self.split.test)), SCORING_BLOCK)

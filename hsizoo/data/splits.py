@@ -1,0 +1,139 @@
+"""Rules that divide a scene's labels. A split depends on the labels, the rule and the seed alone."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from hsizoo.data.pixels import Pixels
+from hsizoo.data.scene import Scene
+from hsizoo.errors import InputError, check_range
+
+Cut = tuple[Pixels, Pixels]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    train: Pixels
+    val: Pixels
+    test: Pixels
+
+    @property
+    def digest(self) -> str:
+        parts = self.train, self.val, self.test
+        sizes = repr([len(part) for part in parts]).encode()
+        return hashlib.sha256(sizes + b"".join(part.table.astype("<i8").tobytes() for part in parts)).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitRule:
+    val_fraction: float = 0.0  # the share of the training pixels that is set aside for validation
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_range("split.val_fraction", self.val_fraction, at_least=0, below=1)
+        check_range("The seed", self.seed, at_least=0, below=2**32, whole=True)
+
+    def __call__(self, scene: Scene) -> Split:
+        rng = np.random.default_rng(self.seed)
+        train, test = self.cut_test(scene, rng)
+        val = train[:0]
+        if self.val_fraction:
+            train, val = self.cut(train, 1 - _exact(self.val_fraction), rng)
+            if not len(val):
+                raise InputError(
+                    "No validation pixel is left. Raise split.val_fraction or the training share, "
+                    "or under a spatial split lower split.gap."
+                )
+        return Split(train, val, test)
+
+    def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
+        raise NotImplementedError
+
+    def cut(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
+        """A `share` of each class to train on, and the pixels that may score it."""
+        return _first(pixels, rng.random(len(pixels)), _quota(share))
+
+
+@dataclass(frozen=True)
+class RandomSplit(SplitRule):
+    """A share of each class, rounded up, trains. A class of two or more keeps at least one test pixel."""
+
+    train_fraction: float = 0.8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("split.train_fraction", self.train_fraction, above=0, below=1)
+
+    def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
+        return self.cut(Pixels.of(scene.labels.index), _exact(self.train_fraction), rng)
+
+
+@dataclass(frozen=True)
+class CountSplit(SplitRule):
+    """`per_class` pixels of each class train, or half of a class that has no more than that."""
+
+    per_class: int = 30
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("split.per_class", self.per_class, at_least=1, whole=True)
+
+    def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
+        pixels = Pixels.of(scene.labels.index)
+        return _first(
+            pixels,
+            rng.random(len(pixels)),
+            lambda n: self.per_class if n > self.per_class else max(n // 2, 1),
+        )
+
+
+@dataclass(frozen=True)
+class SpatialSplit(RandomSplit):
+    """One end of each class trains. Only pixels more than `gap` from every training pixel are scored."""
+
+    train_fraction: float = 0.3
+    gap: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("split.gap", self.gap, at_least=0, whole=True)
+
+    def cut(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
+        def draw() -> Cut:
+            angle = rng.uniform(0, 2 * np.pi, pixels.targets.max() + 1)[pixels.targets]
+            train, rest = _first(pixels, pixels.rows * np.sin(angle) + pixels.cols * np.cos(angle), _quota(share))
+            return train, rest[~rest.near(train, self.gap)]
+
+        # The gap swallows more of the small classes in some directions than in others.
+        return max((draw() for _ in range(8)), key=lambda cut: (len(np.unique(cut[1].targets)), len(cut[1])))
+
+
+@dataclass(frozen=True)
+class AllSplit(SplitRule):
+    """Every label trains, and nothing is scored."""
+
+    def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
+        pixels = Pixels.of(scene.labels.index)
+        return pixels, pixels[:0]
+
+
+def _exact(share: float) -> Fraction:
+    # In floating point 10% of 830 pixels would round up to 84.
+    return Fraction(str(share))
+
+
+def _quota(share: Fraction) -> Callable[[int], int]:
+    return lambda size: min(math.ceil(share * size), max(size - 1, 1))
+
+
+def _first(pixels: Pixels, keys: np.ndarray, quota: Callable[[int], int]) -> Cut:
+    """The `quota(class size)` pixels of each class with the lowest keys, and the others."""
+    order = np.lexsort((keys, pixels.targets))
+    chosen = np.zeros(len(pixels), bool)
+    for members in np.split(order, np.bincount(pixels.targets).cumsum()[:-1]):
+        chosen[members[: quota(len(members))]] = True
+    return pixels[chosen], pixels[~chosen]

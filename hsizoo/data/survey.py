@@ -1,0 +1,49 @@
+"""What a cube's values are like, judged from a sample of its pixels."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hsizoo.data.cube import Cube
+
+MAX_VALUES = 2**24  # a scene with more values than this is sampled
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    spectra: np.ndarray  # pixels x bands, finite in the present bands
+    present: np.ndarray  # for each band, whether it holds data
+    digest: str  # tells scenes apart, whatever their file format
+
+    @classmethod
+    def of(cls, cube: Cube, max_rows: int = 128) -> Self:
+        """Survey every pixel of a small cube, or evenly spaced rows of a large one."""
+        rows, cols, bands = cube.shape
+        if rows * cols * bands <= MAX_VALUES:
+            spectra = cube.read().reshape(-1, bands)
+        else:
+            lines = min(rows, max_rows)
+            step = -(-lines * cols * bands // MAX_VALUES)
+            picked = ((np.arange(lines) + 0.5) * rows / lines).astype(int).tolist()
+            spectra = np.concatenate([cube.read(slice(row, row + 1))[0, ::step].copy() for row in picked])
+        digest = hashlib.sha256(repr(cube.shape).encode())
+        digest.update(spectra.data)
+
+        finite = np.isfinite(spectra)
+        counts = finite.sum(0)
+        # A band with many more gaps than the others is given up, so that its gaps do not cost whole pixels.
+        present = counts > 0.9 * np.median(counts[counts > 0]) if counts.any() else counts > 0
+        return cls(spectra[finite[:, present].all(1) & present.any()], present, digest.hexdigest())
+
+    @property
+    def used(self) -> np.ndarray:
+        """The bands that can tell pixels apart."""
+        return self.present & (self.spectra != self.spectra[:1]).any(0)
+
+    @property
+    def magnitude(self) -> float:
+        """A typical size of the values, which shows their unit. Zeros are often fill, so they do not count."""
+        values = np.abs(self.spectra[:: len(self.spectra) // 1000 + 1, self.present])
+        return float(np.median(values[values > 0])) if values.any() else 0.0

@@ -1,0 +1,78 @@
+"""A trained model, scored on labels that it has not learnt from."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from hsizoo.data.maps import NODATA
+from hsizoo.data.pixels import Pixels
+from hsizoo.data.scene import UNLABELLED, Legend, Scene
+from hsizoo.data.splits import SplitRule
+from hsizoo.data.survey import Survey
+from hsizoo.errors import InputError
+from hsizoo.models.base import Method
+from hsizoo.scores import accuracy, leakage
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Method,
+    scene: Scene,
+    split: SplitRule | None = None,
+    *,
+    scale: float | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """The `metrics` and `leakage` of the scene's labels, or of the test pixels of `split`.
+
+    On a scene that the model was trained on, its training and validation pixels are left out, and so is the
+    gap that a spatial split kept around them.
+    """
+    cube = model.match(scene.cube, scale)
+    test = split(scene).test if split else Pixels.of(scene.labels.index)
+    test = Pixels(test.rows, test.cols, _translate(scene.labels.legend, model.legend)[test.targets])
+    test = test[test.targets != UNLABELLED]
+    candidates = len(test)
+
+    seen = model.seen.get(Survey.of(scene.cube).digest)
+    if seen is not None:
+        test = test[~test.near(seen, 0 if split else model.gap)]
+    left_out = candidates - len(test)
+    if left_out and not len(test):
+        raise InputError(
+            f"The model was trained on all of these labels of {scene.name}, so they cannot score it. "
+            "Evaluate it on other labels or another scene."
+        )
+
+    predicted = model.predict_index(cube, test.mask(cube.shape), progress=progress)[test.rows, test.cols]
+    test, predicted = test[predicted != NODATA], predicted[predicted != NODATA]
+    if not len(test):
+        raise InputError(f"{scene.name} has no test pixel that holds data and one of the model's classes.")
+    return {
+        "method": model.name,
+        "scene": {"name": scene.name},
+        "pixels": {"test": len(test), "left_out": left_out},
+        "metrics": accuracy(predicted, test.targets, model.legend),
+        "leakage": None if seen is None else leakage(seen, test, model.margin, scene.cube.grid),
+    }
+
+
+def _translate(theirs: Legend, ours: Legend) -> np.ndarray:
+    """For each of the scene's classes, its position among the model's.
+
+    Classes are matched by name if both sides name theirs, since ids made from a text column depend on which
+    classes the file holds. Otherwise they are matched by id.
+    """
+    by_name = all(legend.is_named for legend in (theirs, ours)) and bool({*theirs.names} & {*ours.names})
+    if not by_name and theirs.is_named and ours.is_named:
+        raise InputError(
+            f"The labels' classes ({', '.join(theirs.names[:3])}...) are not the model's "
+            f"({', '.join(ours.names[:3])}...). If they are, under other names, give data.names."
+        )
+    keys, known = (theirs.names, ours.names) if by_name else (theirs.ids, ours.ids)
+    positions: dict[object, int] = {key: position for position, key in enumerate(known)}
+    if unknown := [name for key, name in zip(keys, theirs.names, strict=True) if key not in positions]:
+        log.warning("Not scored, since the model does not have these classes: %s.", ", ".join(unknown))
+    return np.array([positions.get(key, UNLABELLED) for key in keys])

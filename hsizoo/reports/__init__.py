@@ -1,0 +1,1 @@
+"""Tables, figures and folders made from results."""

@@ -1,0 +1,45 @@
+"""A result in a few lines of text."""
+
+from typing import Any
+
+
+def summarise(result: dict[str, Any]) -> str:
+    metrics, pixels = result["metrics"], result["pixels"]
+    lines = [f"{result['method']} on {result['scene']['name']}"]
+    if metrics is None:
+        lines.append("No scores: every label was used for training.")
+    else:
+        kappa = "undefined" if metrics["kappa"] is None else f"{metrics['kappa']:.4f}"
+        lines.append(
+            f"OA {metrics['oa']:.2%}  AA {metrics['aa']:.2%}  F1 {metrics['f1']:.4f}  kappa {kappa}  "
+            f"on {pixels['test']:,} test pixels"
+        )
+        if unscored := [row["name"] for row in metrics["per_class"] if not row["test_pixels"]]:
+            lines.append(f"Not scored, for lack of test pixels: {', '.join(unscored)}.")
+    if result["leakage"]:
+        lines.append(_leakage(result["leakage"], metrics["oa"]))
+    if pixels.get("left_out"):
+        lines.append(f"Left out: {pixels['left_out']:,} labelled pixels that the model trained on, or their gap.")
+    if result.get("refit"):
+        lines.append("The scores belong to the first fit. The saved model was then trained on every label.")
+    if "seconds" in result:
+        counts, seconds = result["parameters"], result["seconds"]
+        lines.append(
+            f"{counts['total']:,} parameters ({counts['extractor']:,} in the extractor), {pixels['train']:,} "
+            f"training pixels; fit {seconds['fit']:.1f} s, map {seconds['predict']:.1f} s"
+        )
+    return "\n".join(lines)
+
+
+def _leakage(leakage: dict[str, Any], oa: float) -> str:
+    overlap, position, window = leakage["overlap"], leakage["position_only_oa"], leakage["window"]
+    if position >= min(oa, 0.9):
+        verdict = "position alone does about as well, so this says little about new ground"
+    elif overlap > 0:
+        verdict = "expect less on new ground"
+    else:
+        verdict = "the model saw no training pixel while it was scored"
+    return (
+        f"Leakage: {overlap:.1%} of test pixels have a training pixel in their {window}x{window} window, and "
+        f"copying the nearest training label scores {position:.1%}: {verdict}."
+    )

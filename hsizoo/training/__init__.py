@@ -1,0 +1,1 @@
+"""One run: fit, score, and keep what a report needs."""

@@ -1,0 +1,70 @@
+"""One fit with a stock Trainer."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+
+from hsizoo.data.module import SceneDataModule
+from hsizoo.errors import InputError, check_range
+from hsizoo.models.base import Method
+from hsizoo.training.callbacks import FitBar, KeepBest, Resume
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Method  # trained, on the Trainer's device
+    epochs: int  # of the weights that it has
+    seconds: float
+    leads: bool  # false in all but the first process of a parallel fit
+
+
+def fit(
+    make_model: Callable[[], Method],
+    data: SceneDataModule,
+    options: Mapping[str, Any],
+    *,
+    patience: int | None = None,
+    resume: Path | None = None,
+) -> Fit:
+    """Train a model made under the data's seed. `options` are the Trainer's; `resume` is kept up to date."""
+    torch.manual_seed(data.seed)
+    torch.backends.cudnn.deterministic = True
+    model = make_model()
+
+    options = dict(options)
+    check_range("trainer.max_epochs", options["max_epochs"], at_least=1, whole=True)
+    if options.get("accelerator", "auto") == "auto" and not torch.cuda.is_available():
+        options["accelerator"] = "cpu"  # rather than Apple's GPU, which lacks some of the operations
+    clock, best = Resume(resume), None
+    callbacks = [*(options.pop("callbacks", None) or []), clock]
+    if options.pop("enable_progress_bar", True):
+        callbacks.append(FitBar())
+    if patience is not None:
+        check_range("patience", patience, at_least=1, whole=True)
+        if not len(data.split.val):
+            raise InputError("patience needs validation pixels. Set split.val_fraction, for example to 0.1.")
+        callbacks.append(best := KeepBest(patience))
+
+    defaults = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)  # advice about loaders and logging intervals
+        warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
+        try:
+            trainer = Trainer(
+                **(defaults | options),
+                callbacks=callbacks,
+                enable_progress_bar=False,
+                use_distributed_sampler=False,
+            )
+        except (MisconfigurationException, TypeError, ValueError) as error:
+            raise InputError(f"The trainer settings are wrong: {error}") from error
+        trainer.fit(model, data, ckpt_path=resume if resume and resume.exists() else None)
+    epochs = best.best["epoch"] if best else trainer.current_epoch
+    return Fit(model.to(trainer.strategy.root_device), epochs, clock.seconds, trainer.is_global_zero)

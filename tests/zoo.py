@@ -1,0 +1,55 @@
+"""Small scenes and quick fits, for tests of behaviour. No accuracy is ever reported from these."""
+
+import numpy as np
+from lightning import Trainer, seed_everything
+from omegaconf import OmegaConf
+
+import hsizoo
+from hsizoo.commands.conf import CONF, options
+
+MODELS = list(options("model"))
+BANDS = 36
+IDS = (2, 5, 9)
+
+# Settings that keep a method quick on `toy_scene`. Others get a patch of at most 7.
+SMALL = {}
+
+
+def toy_arrays(rows=12, cols=11, bands=BANDS, seed=0):
+    """Three stripes with noisy spectra of their own, labelled but for one row."""
+    rng = np.random.default_rng(seed)
+    stripe = np.broadcast_to(np.arange(cols) * 3 // cols, (rows, cols))
+    spectra = np.random.default_rng(0).uniform(1000, 4000, (3, bands))
+    cube = spectra[stripe] + rng.normal(0, 150, (rows, cols, bands))
+    labels = np.array(IDS)[stripe]
+    labels[rows // 2] = 0
+    return cube.astype(np.float32), labels
+
+
+def toy_scene(**size):
+    return hsizoo.Scene.from_arrays(*toy_arrays(**size))
+
+
+def yaml_settings(name):
+    """The settings of conf/model/<name>.yaml over the shared recipe."""
+    merged = OmegaConf.merge(OmegaConf.load(CONF / "train.yaml").model, OmegaConf.load(CONF / f"model/{name}.yaml"))
+    return OmegaConf.to_container(merged)
+
+
+def small_model(name, bands=BANDS, classes=3, **settings):
+    patch = yaml_settings(name).get("patch")
+    small = {"patch": min(patch, 7)} if patch else {}
+    return hsizoo.create_model(name, bands, classes, **(small | SMALL.get(name, {}) | settings))
+
+
+def quiet_trainer(**options):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return Trainer(**({"accelerator": "cpu", "max_epochs": 2, "enable_model_summary": False} | quiet | options))
+
+
+def fitted(name, scene=None, split=None, epochs=2, seed=0, **settings):
+    seed_everything(seed, verbose=False)
+    data = hsizoo.SceneDataModule(scene or toy_scene(), split or hsizoo.RandomSplit(0.3), seed=seed)
+    model = small_model(name, data.bands, data.classes, **settings)
+    quiet_trainer(max_epochs=epochs).fit(model, data)
+    return model.eval()
