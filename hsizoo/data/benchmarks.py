@@ -1,7 +1,7 @@
 """Find, fetch and load the scenes of the catalog."""
 
+import logging
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -18,6 +18,8 @@ from hsizoo.errors import InputError
 if TYPE_CHECKING:  # `hsizoo list` imports this module, and need not wait for numpy
     from hsizoo.data.cube import Cube
     from hsizoo.data.scene import Labels, Scene
+
+log = logging.getLogger(__name__)
 
 _CONVERSIONS = (".mat", ".tif", ".tiff", ".hdr", ".npy")
 
@@ -166,4 +168,4 @@ def _check_bytes(path: Path, file: File) -> None:
 
 
 def _warn(finding: str) -> None:
-    warnings.warn(f"{finding} Scores may not be comparable with published ones.", stacklevel=2)
+    log.warning("%s Scores may not be comparable with published ones.", finding)

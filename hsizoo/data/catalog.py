@@ -53,9 +53,7 @@ def _ehu(path: str, sha256: str, *mirrors: str) -> File:
     return File(name, f"sha256:{sha256}", urls)
 
 
-def _hyrank(
-    site: str, shape: tuple[int, int, int], labelled: int, ids: tuple[int, ...] | None = None
-) -> Entry:
+def _hyrank(site: str, shape: tuple[int, int, int], labelled: int, ids: tuple[int, ...] | None = None) -> Entry:
     names = (
         "Dense urban fabric, Mineral extraction sites, Non-irrigated arable land, Fruit trees, Olive groves, "
         "Broad-leaved forest, Coniferous forest, Mixed forest, Dense sclerophyllous vegetation, "
@@ -105,9 +103,10 @@ def _whu_hi(
 
 
 _SALINAS = (
-    "Brocoli_green_weeds_1, Brocoli_green_weeds_2, Fallow, Fallow_rough_plow, Fallow_smooth, Stubble, Celery, "
-    "Grapes_untrained, Soil_vinyard_develop, Corn_senesced_green_weeds, Lettuce_romaine_4wk, "
-    "Lettuce_romaine_5wk, Lettuce_romaine_6wk, Lettuce_romaine_7wk, Vinyard_untrained, Vinyard_vertical_trellis"
+    "Brocoli_green_weeds_1, Brocoli_green_weeds_2, Fallow, Fallow_rough_plow, Fallow_smooth, Stubble, "
+    "Celery, Grapes_untrained, Soil_vinyard_develop, Corn_senesced_green_weeds, Lettuce_romaine_4wk, "
+    "Lettuce_romaine_5wk, Lettuce_romaine_6wk, Lettuce_romaine_7wk, Vinyard_untrained, "
+    "Vinyard_vertical_trellis"
 )
 
 CATALOG: dict[str, Entry] = {
@@ -142,8 +141,7 @@ CATALOG: dict[str, Entry] = {
         title="Pavia University",
         shape=(610, 340, 103),
         classes=_numbered(
-            "Asphalt, Meadows, Gravel, Trees, Painted metal sheets, Bare Soil, Bitumen, Self-Blocking "
-            "Bricks, Shadows"
+            "Asphalt, Meadows, Gravel, Trees, Painted metal sheets, Bare Soil, Bitumen, Self-Blocking Bricks, Shadows"
         ),
         labelled=42776,
         cube=_ehu(
@@ -168,9 +166,7 @@ CATALOG: dict[str, Entry] = {
     "pavia_center": Entry(
         title="Pavia Centre",
         shape=(1096, 715, 102),
-        classes=_numbered(
-            "Water, Trees, Asphalt, Self-Blocking Bricks, Bitumen, Tiles, Shadows, Meadows, Bare Soil"
-        ),
+        classes=_numbered("Water, Trees, Asphalt, Self-Blocking Bricks, Bitumen, Tiles, Shadows, Meadows, Bare Soil"),
         labelled=148152,
         cube=_ehu(
             "e/e3/Pavia.mat",
@@ -250,9 +246,7 @@ CATALOG: dict[str, Entry] = {
             _UNMIXING + "Kennedy_Space_Center/raw/",
             _HUB("kennedy_space_center"),
         ),
-        labels=_ehu(
-            "a/a6/KSC_gt.mat", "a1d6ab9293691006bd4d9742d1a1e1c141b1aaa5fbc5fa128b33c1d09038510b", _SSTN
-        ),
+        labels=_ehu("a/a6/KSC_gt.mat", "a1d6ab9293691006bd4d9742d1a1e1c141b1aaa5fbc5fa128b33c1d09038510b", _SSTN),
         rgb=(43, 21, 11),
         terms=_NO_LICENCE,
         credit="NASA/JPL AVIRIS",
@@ -292,8 +286,7 @@ CATALOG: dict[str, Entry] = {
         "LongKou",
         (550, 400, 270),
         204542,
-        "Corn, Cotton, Sesame, Broad-leaf soybean, Narrow-leaf soybean, Rice, Water, Roads and houses, "
-        "Mixed weed",
+        "Corn, Cotton, Sesame, Broad-leaf soybean, Narrow-leaf soybean, Rice, Water, Roads and houses, Mixed weed",
         "4ef90f2222128245b8fc5c9c6003dfc37f43569991190eb32fcc8a3753430634",
         "b5a3634dc31a907ea6e60192ad7cd2b7946453ec57526ea7724941d8c1078178",
         band_centres.LONGKOU,

@@ -1,8 +1,8 @@
 """Bring a catalog's files to disk: from the first source that delivers them, or out of a zip."""
 
+import logging
 import shutil
 import sys
-import warnings
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -10,6 +10,8 @@ from pathlib import Path, PurePosixPath
 from hsizoo.data.atomic import staged
 from hsizoo.data.catalog import File
 from hsizoo.errors import InputError
+
+log = logging.getLogger(__name__)
 
 TIMEOUT = 30  # seconds of silence after which a source is given up
 
@@ -65,7 +67,7 @@ def _fault(path: Path, file: File) -> str:
         return ""
     # HyRANK's checksum is known from hearsay alone, and a zip's own checksums guard what is taken out of it.
     if file.name.endswith(".zip") and zipfile.is_zipfile(path):
-        warnings.warn(f"{file.name} is whole, but its checksum is not the one on record.", stacklevel=2)
+        log.warning("%s is whole, but its checksum is not the one on record.", file.name)
         return ""
     return f"sent something else ({path.stat().st_size:,} bytes, wrong checksum)"
 

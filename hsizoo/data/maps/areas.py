@@ -17,7 +17,7 @@ _TOLERANCE = 0.01  # by how much pixels may differ in area from the central one 
 def write_areas(
     path: str | Path, grid: Grid, legend: Legend, counts: Sequence[int] | np.ndarray, unclassified: int = 0
 ) -> None:
-    """`counts` are pixels by legend position. Shares are of all pixels with data, unclassified ones included."""
+    """`counts` are pixels by legend position. Shares are of all pixels with data, unclassified or not."""
     check_target(Path(path), TABLES)
     pixels = [*map(int, counts), *([int(unclassified)] if unclassified else [])]
     total, area = sum(pixels), _pixel_area(grid)
@@ -37,27 +37,25 @@ def _pixel_area(grid: Grid) -> float | None:
     """In square metres, or None if the grid does not tell."""
     if grid.crs is None or grid.transform is None:
         return None
-    from rasterio import Affine
     from rasterio.crs import CRS
 
-    crs = CRS.from_user_input(grid.crs)
+    crs, affine = CRS.from_user_input(grid.crs), np.reshape(grid.transform, (2, 3))
     # Degrees are no lengths, and Mercator's metres are true on one parallel only.
     if crs.is_geographic or crs.to_dict().get("proj") in ("merc", "webmerc"):
-        return _area_on_ellipsoid(grid)
+        return _area_on_ellipsoid(grid, affine)
     if crs.is_projected:
-        return abs(Affine(*grid.transform).determinant) * crs.linear_units_factor[1] ** 2
+        return abs(np.linalg.det(affine[:, :2])) * crs.linear_units_factor[1] ** 2
     return None
 
 
-def _area_on_ellipsoid(grid: Grid) -> float | None:
+def _area_on_ellipsoid(grid: Grid, affine: np.ndarray) -> float | None:
     """The cross product of a pixel's sides in Earth-centred coordinates, at the centre and the corners."""
-    from rasterio import Affine
     from rasterio._err import CPLE_BaseError
     from rasterio.warp import transform
 
     places = np.array([(0.5, 0.5), (0, 0), (1, 0), (0, 1), (1, 1)]) * (grid.cols - 1, grid.rows - 1)
     points = places[:, None] + np.array([(0, 0), (1, 0), (0, 1)])
-    x, y = Affine(*grid.transform or ()) * tuple(points.reshape(-1, 2).T)
+    x, y = affine[:, :2] @ points.reshape(-1, 2).T + affine[:, 2:]
     try:
         space = np.transpose(transform(grid.crs, "EPSG:4978", x, y, np.zeros_like(x))).reshape(5, 3, 3)
     except CPLE_BaseError:  # another planet, or latitudes beyond a pole

@@ -1,5 +1,6 @@
 """The values, names and colours that a map gives its classes."""
 
+import re
 from colorsys import hsv_to_rgb
 from dataclasses import dataclass
 from itertools import chain, count
@@ -16,11 +17,12 @@ Colour = tuple[int, int, int]
 
 NODATA_COLOUR = (255, 255, 255)
 UNCLASSIFIED_COLOUR = (40, 40, 40)
-# For ids 0 to 24. The earlier a colour, the more it differs from the others, since most scenes have few classes.
+# For ids 0 to 24, with the boldest from 1 on, since most scenes have few classes.
 _COLOURS = (
-    "5f7480 2f6fc1 f08c1e 3a9e4a d6353b 8e55c4 f2d33c 35c2d6 f08ac0 8a5530 a8d64a 17706e c22f8e "
-    "a9c8f5 fbc9a0 253580 8c8a1f 8fe6b8 7d1838 d3b0ee 1f5a1f f5846e a8a39a 58206e f3f0a6"
-).split()
+    0x5F7480, 0x2F6FC1, 0xF08C1E, 0x3A9E4A, 0xD6353B, 0x8E55C4, 0xF2D33C, 0x35C2D6, 0xF08AC0,
+    0x8A5530, 0xA8D64A, 0x17706E, 0xC22F8E, 0xA9C8F5, 0xFBC9A0, 0x253580, 0x8C8A1F, 0x8FE6B8,
+    0x7D1838, 0xD3B0EE, 0x1F5A1F, 0xF5846E, 0xA8A39A, 0x58206E, 0xF3F0A6,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def palette(legend: Legend) -> np.ndarray:
 
 def _colour(id_: int) -> Colour:
     if 0 <= id_ < len(_COLOURS):
-        red, green, blue = bytes.fromhex(_COLOURS[id_])
+        red, green, blue = _COLOURS[id_].to_bytes(3)
     else:
         # Steps by irrational fractions spread any run of ids over hue, saturation and brightness.
         hue, saturation, value = (id_ % 1_000_003 * step % 1 for step in (0.6180340, 0.7548777, 0.5698403))
@@ -70,10 +72,7 @@ class Category(NamedTuple):
 
 def categories(legend: Legend, thresholded: bool) -> list[Category]:
     """What a map's key lists: the classes and, under a threshold, the unclassified value."""
-    listed = [
-        Category(id_, one_line(name), _colour(id_))
-        for id_, name in zip(legend.ids, legend.names, strict=True)
-    ]
+    listed = [Category(id_, one_line(name), _colour(id_)) for id_, name in zip(legend.ids, legend.names, strict=True)]
     if thresholded:
         listed.append(Category(MapCoding.of(legend).unclassified, "Unclassified", UNCLASSIFIED_COLOUR))
     return listed
@@ -87,4 +86,4 @@ def by_value(listed: list[Category], nodata: int) -> list[Category]:
 
 def one_line(text: str) -> str:
     """Control characters, which no header or XML file can hold, become spaces."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", " ", text)

@@ -1,5 +1,6 @@
 """ENVI: raw pixels and a text header. rasterio can give such a header no class names."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -57,16 +58,14 @@ def georeference(grid: Grid) -> dict[str, str]:
         probe = Path(folder) / "probe.img"
         rasterio.open(probe, "w", "ENVI", width=1, height=1, count=1, dtype="uint8", **place).close()
         with rasterio.open(probe) as file:
-            fields, stated = file.tags(ns="ENVI"), file.transform
-    corners = [(0, 0), (grid.cols, 0), (0, grid.rows)]
-    if not np.allclose(
-        [~place["transform"] * stated * corner for corner in corners], corners, rtol=0, atol=0.01
-    ):
-        raise InputError(
-            "An ENVI header cannot state this scene's skewed or mirrored grid. Write a .tif instead."
-        )
-    keys = ("map_info", "projection_info", "coordinate_system_string")
-    return {key.replace("_", " "): fields[key] for key in keys if key in fields}
+            stated = file.transform
+        header = probe.with_suffix(".hdr").read_text(encoding="utf-8")
+    wanted = np.reshape(grid.transform, (2, 3))
+    corners = np.array([[0, grid.cols, 0], [0, 0, grid.rows], [1, 1, 1]])
+    shift_in_pixels = np.linalg.solve(wanted[:, :2], (np.reshape(stated[:6], (2, 3)) - wanted) @ corners)
+    if np.abs(shift_in_pixels).max() > 0.01:
+        raise InputError("An ENVI header cannot state this scene's skewed or mirrored grid. Write a .tif instead.")
+    return dict(re.findall(r"(?m)^(map info|projection info|coordinate system string) = (.*)$", header))
 
 
 def _classes(raster: Raster) -> dict[str, object]:
@@ -85,6 +84,4 @@ def _classes(raster: Raster) -> dict[str, object]:
 def _list(items: Iterable[object]) -> str:
     """Six items a line, as GDAL stops reading a header at a very long one."""
     texts = [str(item).translate(_STAND_INS)[:255] for item in items]
-    return (
-        "{\n " + ",\n ".join(", ".join(texts[start : start + 6]) for start in range(0, len(texts), 6)) + "}"
-    )
+    return "{\n " + ",\n ".join(", ".join(texts[start : start + 6]) for start in range(0, len(texts), 6)) + "}"

@@ -74,9 +74,7 @@ def _reads_back(path: Path, spool: Spool) -> bool:
 
     with rasterio.open(path) as file:
         return all(
-            np.array_equal(
-                file.read(window=window).transpose(1, 2, 0), spool.read(*window.toslices()), equal_nan=True
-            )
+            np.array_equal(file.read(window=window).transpose(1, 2, 0), spool.read(*window.toslices()), equal_nan=True)
             for _, window in file.block_windows(1)
         )
 

@@ -22,15 +22,11 @@ def check_outputs(outputs: Iterable[str | Path], inputs: Iterable[str | Path]) -
     for output in map(Path, outputs):
         for file in (*_written(output), *_sidecars(output)):
             for mark in _identity(file) & protected.keys():
-                raise InputError(
-                    f"Writing {output} would replace the input {protected[mark]}. Choose another name."
-                )
+                raise InputError(f"Writing {output} would replace the input {protected[mark]}. Choose another name.")
         check_target(output, (*MAPS, *TABLES))
         for file in _written(output):
             for mark in _identity(file) & claimed.keys():
-                raise InputError(
-                    f"{claimed[mark]} and {output} would both write {file}. Give them different names."
-                )
+                raise InputError(f"{claimed[mark]} and {output} would both write {file}. Give them different names.")
             claimed |= dict.fromkeys(_identity(file), output)
 
 
@@ -40,19 +36,28 @@ def check_target(path: Path, suffixes: Collection[str]) -> None:
     for file in _written(path):
         if file.is_dir():
             raise InputError(f"Cannot write {file}: it is a folder.")
-    if path.suffix.lower() in ENVI and (header := envi_header(path)).exists():
-        data = data_file(path)
-        for other in path.parent.iterdir():
-            shares = other.stem == data.stem and other.suffix.lower() in ("", *ENVI_DATA) and other.is_file()
-            if shares and not (data.exists() and other.samefile(data)):
-                raise InputError(
-                    f"Writing {path} would replace {header}, the header of {other}. Choose another name."
-                )
+    if path.suffix.lower() in ENVI and (other := _header_owner(path)):
+        raise InputError(f"Writing {path} would replace the header of {other}. Choose another name.")
+
+
+def _header_owner(path: Path) -> Path | None:
+    """Another data file that this output's header describes today, as farm.hdr does farm.bsq."""
+    data, header = data_file(path), envi_header(path)
+    files = [file for file in path.parent.glob("*") if file.is_file()]
+    if any(file.name.lower() == header.name.lower() for file in files):
+        names = {header.stem.lower() + suffix for suffix in ("", *ENVI_DATA)}
+        for file in files:
+            if file.name.lower() in names and not (data.exists() and file.samefile(data)):
+                return file
+    return None
 
 
 def data_file(path: Path) -> Path:
-    """The file that holds the pixels: `path`, unless that names an ENVI header."""
-    return _with_suffix(path, ".img") if path.suffix.lower() == ".hdr" else path
+    """The file that holds the pixels: map.img for map.hdr and for map.img.hdr, else `path` itself."""
+    if path.suffix.lower() != ".hdr":
+        return path
+    bare = path.with_suffix("")
+    return bare if bare.suffix.lower() in ENVI_DATA else _with_suffix(path, ".img")
 
 
 def envi_header(path: Path) -> Path:
@@ -90,10 +95,11 @@ def _sidecars(path: Path) -> list[Path]:
     suffix, data = path.suffix.lower(), data_file(path)
     if suffix not in (*GEOTIFF, *ENVI, ".png"):
         return []
-    beside = [data.with_name(data.name + end) for end in (".aux.xml", ".ovr", ".msk", ".vat.dbf")]
-    if suffix in ENVI:
-        return [*beside, data.with_name(data.name + ".hdr"), data.with_suffix(".sta")]
-    return [*beside, data.with_suffix(".tfw" if suffix in GEOTIFF else ".pgw")]
+    ends = [".aux.xml", ".ovr", ".msk", ".vat.dbf", *([".hdr"] if suffix in ENVI else [])]
+    sidecars = [data.with_name(data.name + end) for end in ends]
+    if data.exists():  # or else a file with only the stem in common belongs to some other raster
+        sidecars.append(data.with_suffix(".sta" if suffix in ENVI else ".tfw" if suffix in GEOTIFF else ".pgw"))
+    return sidecars
 
 
 def _identity(path: Path) -> set[object]:

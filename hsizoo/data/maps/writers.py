@@ -41,9 +41,9 @@ def write_bands(path: str | Path, grid: Grid, names: Sequence[str]) -> Iterator[
 def _stream(path: Path, suffixes: Sequence[str], raster: Raster) -> Iterator[Write]:
     check_target(path, suffixes)
     suffix = path.suffix.lower()
-    if suffix in ENVI:
-        envi.georeference(raster.grid)  # refuses a grid that ENVI cannot state
     with reporting(path):
+        if suffix in ENVI:
+            envi.georeference(raster.grid)  # refuses a grid that ENVI cannot state
         path.parent.mkdir(parents=True, exist_ok=True)
         # Beside the output, as /tmp may be memory; and nameless, so that a killed run leaves nothing.
         scratch = TemporaryFile(dir=path.parent)  # noqa: SIM115
