@@ -138,9 +138,7 @@ def _choose(
     readings = counted or readings
     variables = list(dict.fromkeys(each.variable for each in readings))
     if len(variables) > 1:
-        raise InputError(
-            f"{path} holds several cubes: {listing(variables)}. Pick one with {prefix}variable=NAME."
-        )
+        raise InputError(f"{path} holds several cubes: {listing(variables)}. Pick one with {prefix}variable=NAME.")
     options = "; ".join(f"{prefix}band_axis={each.axes[2]} for {each}" for each in readings)
     if len(readings) == 1:
         # A scene may be as tall as the checkpoint has bands by chance.
@@ -177,9 +175,7 @@ def _given_wavelengths(given: Wavelengths, setting: str) -> tuple[float, ...]:
     return centres
 
 
-def _cube(
-    chosen: Reading, nodata: float | None, centres: tuple[float, ...] | None, files: list[Path]
-) -> Cube:
+def _cube(chosen: Reading, nodata: float | None, centres: tuple[float, ...] | None, files: list[Path]) -> Cube:
     variable, path = chosen.variable, files[0]
     rows, cols, bands = chosen.shape
 

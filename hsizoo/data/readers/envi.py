@@ -127,9 +127,7 @@ def header_beside(data: Path) -> Header | None:
 
 def data_beside(header: Header) -> Path:
     stem = header.path.stem
-    siblings = [
-        each for each in sorted(header.path.parent.iterdir()) if each.is_file() and each != header.path
-    ]
+    siblings = [each for each in sorted(header.path.parent.iterdir()) if each.is_file() and each != header.path]
     if header.path.with_name(stem) in siblings:
         return header.path.with_name(stem)
     suffixes = (".tif", ".tiff") if header.text("file type") == "tiff" else DATA_SUFFIXES

@@ -20,9 +20,7 @@ def require_bytes(path: Path, found: int, needed: int) -> None:
         )
 
 
-def flat_reader(
-    path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype
-) -> Callable[[Window], np.ndarray]:
+def flat_reader(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Window], np.ndarray]:
     """Reads a C-ordered array that starts `offset` bytes into the file."""
     path = path.absolute()
     stride = math.prod(shape[1:]) * dtype.itemsize

@@ -26,9 +26,7 @@ def existing_file(path: str | Path) -> Path:
     found = Path(path).expanduser()
     with reading(found):
         if not found.is_file():
-            raise InputError(
-                f"{found} is a folder, not a file." if found.is_dir() else f"{found} does not exist."
-            )
+            raise InputError(f"{found} is a folder, not a file." if found.is_dir() else f"{found} does not exist.")
         if not found.stat().st_size:
             raise InputError(f"{found} is empty.")
     return found

@@ -29,9 +29,7 @@ def georeference(dataset: Any) -> dict[str, Any]:
     if dataset.transform.is_identity or dataset.transform.is_degenerate:
         return {}
     # A LAN file has no CRS, and GDAL makes one up for it.
-    on_earth = (
-        dataset.driver != "LAN" and dataset.crs and (dataset.crs.is_geographic or dataset.crs.is_projected)
-    )
+    on_earth = dataset.driver != "LAN" and dataset.crs and (dataset.crs.is_geographic or dataset.crs.is_projected)
     return {"crs": dataset.crs.to_wkt() if on_earth else None, "transform": tuple(dataset.transform)[:6]}
 
 

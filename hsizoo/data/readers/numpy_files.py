@@ -29,9 +29,7 @@ def open_npy(path: Path) -> list[Variable]:
 
 def open_npz(path: Path) -> list[Variable]:
     with zipfile.ZipFile(path) as archive:
-        return [
-            _member(path.absolute(), archive, name) for name in archive.namelist() if name.endswith(".npy")
-        ]
+        return [_member(path.absolute(), archive, name) for name in archive.namelist() if name.endswith(".npy")]
 
 
 def _member(path: Path, archive: zipfile.ZipFile, name: str) -> Variable:

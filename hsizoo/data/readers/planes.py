@@ -72,9 +72,7 @@ def read_ids(path: Path, plane: Variable, grid: Grid | None) -> np.ndarray:
             if (cols, rows) == (grid.rows, grid.cols)
             else "They can be aligned only if both are georeferenced."
         )
-        raise InputError(
-            f"{path} is {rows} x {cols} pixels, but the cube is {grid.rows} x {grid.cols}. {advice}"
-        )
+        raise InputError(f"{path} is {rows} x {cols} pixels, but the cube is {grid.rows} x {grid.cols}. {advice}")
     return _window(path, plane, slice(0, rows), slice(0, cols))
 
 

@@ -88,6 +88,4 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {error.filename or path}: permission denied.") from error
     except Exception as error:
         cause = str(error.__cause__ or error).rstrip(".")
-        raise InputError(
-            f"Cannot read {path}: it is damaged, cut short or in another format ({cause})."
-        ) from error
+        raise InputError(f"Cannot read {path}: it is damaged, cut short or in another format ({cause}).") from error
