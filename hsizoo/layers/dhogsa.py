@@ -1,0 +1,98 @@
+"""MDHANet's dynamic HOG-driven self-attention (Eqs. 13-27). Fastest on channels-last maps."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hsizoo.layers.hog import BINS, hog_sort, permute_pixels
+
+SHORT_GROUP = 256
+
+
+def _resize(grid: Tensor, rows: int, cols: int) -> Tensor:
+    """Bilinear upsampling as two small matrix products, whose backward needs no atomics."""
+    down, across = (
+        F.interpolate(torch.eye(cells, device=grid.device, dtype=grid.dtype)[None], size, mode="linear")[0]
+        for cells, size in zip(grid.shape[2:], (rows, cols), strict=True)
+    )
+    return (grid.mT @ down).mT @ across
+
+
+def _attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """softmax(q k^T / sqrt(d)) v on (N, pixels, heads, d)."""
+    q, k, v = (part.transpose(1, 2) for part in (q, k, v))
+    if q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= SHORT_GROUP:
+        # On short groups the CPU's fused bfloat16 kernel is several times slower than its parts.
+        logits = (q * q.shape[3] ** -0.5) @ k.contiguous().mT
+        return (logits.softmax(3, dtype=torch.float32).to(v.dtype) @ v).transpose(1, 2)
+    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+
+
+class LDRConv(nn.Module):
+    """Local dynamic range convolution, (N, channels, H, W) to (N, out_channels, H, W).
+
+    The first half of the channels is sorted within each window and gains a projection of the windows'
+    normalised histograms (Eq. 16). A pointwise and a 3 x 3 depthwise convolution follow (Eq. 17).
+    """
+
+    def __init__(self, channels: int, out_channels: int, window: int = 5) -> None:
+        super().__init__()
+        if channels < 2 or channels % 2:
+            raise ValueError(f"LDRConv sorts half of its channels, so it needs an even number, not {channels}")
+        if window < 1:
+            raise ValueError(f"the HOG window must be at least 1, not {window}")
+        self.window = window
+        self.prior = nn.Linear(BINS, channels // 2, bias=False)
+        self.pointwise = nn.Conv2d(channels, out_channels, 1, bias=False)
+        self.depthwise = nn.Conv2d(out_channels, out_channels, 3, padding=1, groups=out_channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, second = x.chunk(2, dim=1)
+        hog = hog_sort(first, self.window)
+        shares = hog.histograms / hog.histograms.sum(1, keepdim=True)
+        # Resizing commutes with the projection, and is cheaper on 9 bins than on the channels.
+        prior = self.prior(_resize(shares, *x.shape[2:]).permute(0, 2, 3, 1).to(x.dtype))
+        pixels = torch.cat([hog.sort(first).permute(0, 2, 3, 1) + prior, second.permute(0, 2, 3, 1)], dim=3)
+        return self.depthwise(self.pointwise(pixels.permute(0, 3, 1, 2)))
+
+
+class DHOGSA(nn.Module):
+    """Attention among pixels with similar gradients, on (N, channels, H, W) maps, with no skip or norm.
+
+    LDRConv gives Q1, K1, Q2, K2 and V, and V's gradients rank the pixels. BHOGR attends within `groups`
+    consecutive runs of that ranking, FHOGR within as many interleaved ones, and the two are multiplied.
+    """
+
+    def __init__(self, channels: int, window: int = 5, heads: int = 4, groups: int = 4) -> None:
+        super().__init__()
+        if heads < 1 or groups < 1 or channels % heads:
+            raise ValueError(f"cannot share {channels} channels among {heads} heads and {groups} groups")
+        self.heads, self.groups = heads, groups
+        self.ldrconv = LDRConv(channels, 5 * channels, window)
+        self.project = nn.Conv2d(channels, channels, 1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q1, k1, q2, k2, v = self.ldrconv(x).chunk(5, dim=1)
+        _, order, inverse, _ = hog_sort(v)
+        length = order.shape[1]
+        run = -(-length // self.groups)
+        by_bin = self._attend((q1, k1, v), order, inverse, [part.shape[1] for part in order.split(run, dim=1)])
+
+        # Dealing the ranking out like cards makes the interleaved groups consecutive too.
+        hands = [order[:, group :: self.groups] for group in range(min(self.groups, length))]
+        dealt = torch.cat(hands, dim=1)
+        place = torch.empty_like(dealt).scatter_(1, dealt, torch.arange(length, device=x.device).expand_as(dealt))
+        by_frequency = self._attend((q2, k2, v), dealt, place, [hand.shape[1] for hand in hands])
+        return self.project(by_bin * by_frequency)
+
+    def _attend(self, qkv: tuple[Tensor, ...], order: Tensor, inverse: Tensor, sizes: list[int]) -> Tensor:
+        """Eq. 24 or 25, back in the map's own order.
+
+        A call for each group equals padding the groups to one size and masking, but a mask would rule out
+        flash attention.
+        """
+        tokens = [permute_pixels(part, order, inverse).permute(0, 2, 3, 1).flatten(1, 2) for part in qkv]
+        groups = [part.unflatten(2, (self.heads, -1)).split(sizes, dim=1) for part in tokens]
+        mixed = [_attention(*group) for group in zip(*groups, strict=True)]
+        maps = torch.cat(mixed, dim=1).flatten(2).unflatten(1, qkv[0].shape[2:]).permute(0, 3, 1, 2)
+        return permute_pixels(maps, inverse, order)

@@ -1,0 +1,217 @@
+"""`hog_sort`: order a map's pixels by their oriented gradients (MDHANet, Eqs. 13-15 and 19-23)."""
+
+import functools
+import importlib.util
+import math
+import os
+import shutil
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+BINS = 9
+EPSILON = 1e-6  # under the root, so that the magnitude has a derivative on flat ground
+# The kernels rank by comparing every pair in a window; past this many pixels a real sort does less work.
+KERNEL_PIXELS = 4096
+CACHED_VALUES = 2**18  # a CPU takes this many at a time, so that its twenty passes over them stay in cache
+
+
+class _Permute(torch.autograd.Function):
+    """A gather whose backward is the inverse gather, where autograd's would add atomically into zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, pixels: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        ctx.save_for_backward(order, inverse)
+        images, length, channels = pixels.shape
+        first = torch.arange(images, device=order.device)[:, None] * length
+        return pixels.flatten(0, 1).index_select(0, (first + order).flatten()).view(images, length, channels)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        order, inverse = ctx.saved_tensors
+        return _Permute.apply(grad, inverse, order), None, None
+
+
+def permute_pixels(x: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+    """Give flat position i of each (C, H, W) map its pixel `order[i]`. Swap the two indices to undo it."""
+    moved = _Permute.apply(x.permute(0, 2, 3, 1).flatten(1, 2), order, inverse)
+    return moved.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
+
+
+class HOGOrder(NamedTuple):
+    """What `hog_sort` finds in N maps of H x W pixels, numbered row by row."""
+
+    scores: Tensor  # (N, H, W)
+    order: Tensor  # (N, H W): the pixel that each position receives
+    inverse: Tensor  # (N, H W): the position that each pixel goes to
+    histograms: Tensor  # (N, 9, windows down, windows across); the global order has no windows
+
+    def sort(self, x: Tensor) -> Tensor:
+        """Rearrange any (N, channels, H, W) tensor."""
+        return permute_pixels(x, self.order, self.inverse)
+
+    def unsort(self, x: Tensor) -> Tensor:
+        """Put the pixels of a sorted tensor back."""
+        return permute_pixels(x, self.inverse, self.order)
+
+
+def hog_sort(x: Tensor, window: int | None = None) -> HOGOrder:
+    """Rank the pixels of (N, C, H, W) maps, with one order for all channels.
+
+    Each channel's zero-padded Sobel responses give m = sqrt(gx^2 + gy^2 + 1e-6), the turn
+    t = (atan2(gy, gx) + pi) / 2 pi and the bin o = floor(9 t) mod 9.
+
+    With a window, each window x window tile is sorted by ascending sum_c m (o + 1) (Eq. 15), and its
+    histogram adds m into bin o over its channels and pixels. Tiles at the right and bottom may be smaller.
+    Without one, the whole map is sorted by descending sum_c m t (Eqs. 19-20).
+
+    Ties keep their order and NaN goes last. Only the histograms are differentiable, through m.
+    Half-precision maps are scored in float32.
+    """
+    if x.dim() != 4 or not x.is_floating_point() or 0 in x.shape[1:]:
+        raise ValueError(f"hog_sort needs floating-point (N, C, H, W) maps, not {x.dtype} {tuple(x.shape)}")
+    if window is not None and window < 1:
+        raise ValueError(f"the HOG window must be at least 1, not {window}")
+    return HOGOrder(*(_hog_sort(x, window) if window else _hog_sort(x.detach(), 0)))
+
+
+def _padded(pixels: Tensor) -> Tensor:
+    images, rows, cols, channels = pixels.shape
+    padded = pixels.new_zeros(images, rows + 2, cols + 2, channels, dtype=_score_dtype(pixels))
+    # Adding turns -0 into +0, which atan2 would place a whole turn apart.
+    padded[:, 1:-1, 1:-1] += pixels
+    return padded
+
+
+def _sobel(padded: Tensor, along: int) -> Tensor:
+    """Smooth, then subtract: unlike a convolution, this gives exactly zero on flat ground."""
+    across = 3 - along
+    before, middle, after = (padded.narrow(across, i, padded.shape[across] - 2) for i in range(3))
+    smooth = (before + after).add_(middle, alpha=2)
+    size = padded.shape[along] - 2
+    return smooth.narrow(along, 2, size) - smooth.narrow(along, 0, size)
+
+
+def _gradients(x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """gx, gy, m and t, each (N, H, W, C)."""
+    padded = _padded(x.permute(0, 2, 3, 1))
+    gx, gy = _sobel(padded, 2), _sobel(padded, 1)
+    magnitude = gx.square().addcmul_(gy, gy).add_(EPSILON).sqrt_()
+    return gx, gy, magnitude, torch.atan2(gy, gx).div_(2 * math.pi).add_(0.5)
+
+
+def _bins_(turn: Tensor) -> Tensor:
+    # The threshold, on negated values, sends bin 9 to 0 several times faster than a remainder does.
+    return F.threshold_(turn.mul_(BINS).floor_().nan_to_num_(0).neg_(), -BINS, 0).neg_()
+
+
+def _window_of_pixel(x: Tensor, window: int) -> Tensor:
+    down, across = (torch.arange(size, device=x.device) // window for size in x.shape[2:])
+    return (down[:, None] * -(-x.shape[3] // window) + across).flatten()
+
+
+def _score_dtype(x: Tensor) -> torch.dtype:
+    return torch.promote_types(x.dtype, torch.float32)
+
+
+def empty_order(x: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The op's outputs, unfilled. Here and below, window 0 stands for the global order."""
+    images, _, rows, cols = x.shape
+    grid = (-(-rows // window), -(-cols // window)) if window else (0, 0)
+    return (
+        x.new_empty(images, rows, cols, dtype=_score_dtype(x)),
+        x.new_empty(images, rows * cols, dtype=torch.int64),
+        x.new_empty(images, rows * cols, dtype=torch.int64),
+        x.new_empty(images, BINS, *grid, dtype=_score_dtype(x)),
+    )
+
+
+def forward(x: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The op in vectorised PyTorch."""
+    scores, order, inverse, histograms = empty_order(x, window)
+    _, _, magnitude, turn = _gradients(x)
+    if window:
+        bins = _bins_(turn)
+        votes = scores.new_zeros(*scores.shape, BINS).scatter_add_(3, bins.long(), magnitude)
+        histograms.copy_(F.avg_pool2d(votes.permute(0, 3, 1, 2), window, ceil_mode=True, divisor_override=1))
+    torch.sum(magnitude.mul_(bins.add_(1) if window else turn), 3, out=scores)
+
+    keys = (scores if window else -scores).flatten(1)
+    ranked = keys.masked_fill(keys.isnan(), math.inf).argsort(stable=True)
+    if window:
+        # A second stable sort gathers each window's pixels, so that ragged windows need no padding.
+        home = _window_of_pixel(x, window)
+        order.index_copy_(1, home.argsort(stable=True), ranked.gather(1, home[ranked].argsort(stable=True)))
+    else:
+        order.copy_(ranked)
+    inverse.scatter_(1, order, torch.arange(order.shape[1], device=x.device).expand_as(order))
+    return scores, order, inverse, histograms
+
+
+def backward(x: Tensor, grad: Tensor, window: int) -> Tensor:
+    """The histograms' gradient with respect to x, as (N, H, W, C), in vectorised PyTorch."""
+    gx, gy, magnitude, turn = _gradients(x)
+    per_pixel = grad.flatten(2).mT.index_select(1, _window_of_pixel(x, window)).unflatten(1, x.shape[2:])
+    # A zero-padded Sobel filter's adjoint is its negative.
+    pull = per_pixel.neg().gather(3, _bins_(turn).long()).div_(magnitude)
+    total = _sobel(_padded(gx.mul_(pull)), 2).add_(_sobel(_padded(gy.mul_(pull)), 1))
+    return total.to(x.dtype).contiguous()
+
+
+@functools.cache
+def runs_triton(device: torch.device) -> bool:
+    """Triton needs an Ampere or later card, and a C compiler to build its launchers."""
+    return (
+        device.type == "cuda"
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and importlib.util.find_spec("triton") is not None
+        and any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
+    )
+
+
+def _fused(x: Tensor, window: int) -> bool:
+    pixels = window**2 or x.shape[2] * x.shape[3]
+    return runs_triton(x.device) and x.dtype != torch.float64 and pixels <= KERNEL_PIXELS
+
+
+def _run_length(x: Tensor) -> int:
+    return max(CACHED_VALUES // math.prod(x.shape[1:]) if x.is_cpu else len(x), 1)
+
+
+@torch.library.custom_op("hsizoo::hog_sort", mutates_args=())
+def _hog_sort(x: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    if _fused(x, window):
+        from hsizoo.layers import hog_kernels
+
+        return hog_kernels.forward(x, window)
+    runs = [forward(some, window) for some in x.split(_run_length(x))]
+    scores, order, inverse, histograms = map(torch.cat, zip(*runs, strict=True))
+    return scores, order, inverse, histograms
+
+
+@torch.library.custom_op("hsizoo::hog_sort_backward", mutates_args=())
+def _hog_sort_backward(x: Tensor, grad: Tensor, window: int) -> Tensor:
+    if _fused(x, window):
+        from hsizoo.layers import hog_kernels
+
+        return hog_kernels.backward(x, grad, window)
+    runs = zip(x.split(_run_length(x)), grad.split(_run_length(x)), strict=True)
+    return torch.cat([backward(*some, window) for some in runs])
+
+
+def _remember(ctx: Any, inputs: tuple[Tensor, int], output: tuple[Tensor, ...]) -> None:
+    # Only x is kept: its gradients and bins would take five times the memory and are cheap to redo.
+    x, ctx.window = inputs
+    ctx.save_for_backward(x)
+    ctx.mark_non_differentiable(*(output[:3] if ctx.window else output))
+
+
+def _differentiate(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+    return _hog_sort_backward(*ctx.saved_tensors, grads[3], ctx.window).permute(0, 3, 1, 2), None
+
+
+_hog_sort.register_fake(empty_order)
+_hog_sort.register_autograd(_differentiate, setup_context=_remember)
+_hog_sort_backward.register_fake(lambda x, grad, window: x.new_empty(x.permute(0, 2, 3, 1).shape))
