@@ -1,0 +1,17 @@
+# Multi-scale dense 3-D convolutions with self-attention among pixels sorted by their gradients
+_target_: hsizoo.models.mdhanet.MDHANet
+# experiment=mdhanet_paper defines `paper`, with the scene's own patch and window.
+patch: ${oc.select:paper.patch,19}
+window: ${oc.select:paper.window,5} # the side of the HOG windows
+components: 16 # of the PCA
+dense: true # false: plain chains in place of the dense units
+attention: true # false: no DHOGSA
+torch_compile: false # on CUDA, compile the network first, which pays off in long runs
+
+epochs: 200
+batch_size: 64 # with accumulate=8, a step takes the paper's 512
+optimizer: adamw
+lr: 3.0e-4
+weight_decay: 5.0e-3
+schedule: cosine
+mixed_precision: true

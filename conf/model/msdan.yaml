@@ -1,0 +1,14 @@
+# Multi-scale dense 3-D convolutions with spectral, spatial and channel gates
+_target_: hsizoo.models.mdhanet.MSDAN
+# experiment=mdhanet_paper defines `paper`, with the scene's own patch.
+patch: ${oc.select:paper.patch,19}
+components: 16 # of the PCA
+torch_compile: false # on CUDA, compile the network first, which pays off in long runs
+
+epochs: 200
+batch_size: 64
+optimizer: adamw
+lr: 3.0e-4
+weight_decay: 5.0e-3
+schedule: cosine
+mixed_precision: true

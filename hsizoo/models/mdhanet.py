@@ -1,0 +1,144 @@
+"""MDHANet, and MSDAN, whose extractor and head it builds on."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hsizoo.errors import check_choice, check_range
+from hsizoo.layers.dhogsa import DHOGSA
+from hsizoo.layers.hog import runs_triton
+from hsizoo.layers.mdfe import MDFE, WIDTH, norm_relu, spatial, spectral
+from hsizoo.layers.preprocess import PCA
+from hsizoo.models.patch import MAX_PATCH, PatchMethod
+from hsizoo.models.recipe import Recipe
+
+POOL, COLLAPSED, FEATURES = 7, 256, 64
+# Voxels (spectral slices x pixels) that are scored at once: 128 of the paper's patches on a card, and on a
+# CPU few enough to stay in its cache.
+CARD_VOXELS, CPU_VOXELS = 128 * 8 * 19**2, 4 * 8 * 19**2
+
+
+class Network(nn.Module):
+    """(n, patch, patch, components) to (n, 64): MDFE, DHOGSA on each spectral slice, and MSDAN's head."""
+
+    def __init__(self, depth: int, mdfe: MDFE, attention: DHOGSA | None) -> None:
+        super().__init__()
+        self.mdfe, self.attention = mdfe, attention
+        self.collapse = nn.Sequential(norm_relu(WIDTH), nn.Conv2d(WIDTH, COLLAPSED, (depth, 1)))
+        # MSDAN takes the 256 channels for the spectrum of a single one, so they share their statistics.
+        self.shared_norm = norm_relu(1)
+        self.finish = nn.Sequential(
+            nn.Conv2d(COLLAPSED, FEATURES, 1),
+            nn.MaxPool2d(POOL),
+            norm_relu(FEATURES),
+            nn.Conv2d(FEATURES, FEATURES, 3, padding=1),
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        volume = self.mdfe(patches.permute(0, 3, 1, 2))
+        if self.attention is not None:
+            volume = volume + spatial(self.attention, volume)
+        pixels = spectral(self.collapse, volume).squeeze(2).permute(0, 2, 3, 1)
+        pixels = self.shared_norm(pixels.flatten(1, 2)[..., None].permute(0, 3, 1, 2)).view_as(pixels)
+        return self.finish(pixels.permute(0, 3, 1, 2)).mean((2, 3))
+
+
+@functools.cache
+def compiled_forward() -> Callable[[Network, Tensor], Tensor]:
+    return torch.compile(Network.forward, dynamic=False)
+
+
+class MultiScaleMethod(PatchMethod):
+    recipe = Recipe(
+        epochs=200,
+        batch_size=64,
+        optimizer="adamw",
+        lr=3e-4,
+        weight_decay=5e-3,
+        schedule="cosine",
+        mixed_precision=True,
+    )
+
+    def __init__(
+        self,
+        pca: PCA,
+        classes: int,
+        patch: int,
+        mdfe: MDFE,
+        attention: DHOGSA | None,
+        torch_compile: bool,
+        **recipe: Any,
+    ) -> None:
+        super().__init__(pca, classes, patch, **recipe)
+        check_range(f"{self.name}'s model.patch", patch, at_least=POOL)
+        check_choice("model.torch_compile", torch_compile, (True, False))
+        depth = (pca.channels + 1) // 2
+        self.extractor = Network(depth, mdfe, attention).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.head = nn.Linear(FEATURES, classes)
+        self.torch_compile = torch_compile
+        self.scoring_batch, self.cpu_batch = (max(n // (depth * patch**2), 1) for n in (CARD_VOXELS, CPU_VOXELS))
+
+    def features(self, patches: Tensor) -> Tensor:
+        # A refresh of the statistics trains the norms alone, and needs its batch whole.
+        scoring = not self.extractor.shared_norm[0].training
+        if scoring and patches.is_cpu:
+            return torch.cat([self.extractor(some) for some in patches.split(self.cpu_batch)])
+        # Only the two usual batches repay compiling. Remainders and refreshes would each need their own graph.
+        usual = (
+            len(patches) == self.scoring_batch if scoring else self.training and len(patches) == self.recipe.batch_size
+        )
+        if self.torch_compile and usual and runs_triton(patches.device):
+            return compiled_forward()(self.extractor, patches)
+        return self.extractor(patches)
+
+
+def _pca(bands: int, components: int) -> PCA:
+    check_range("model.components", components, at_least=1, at_most=bands, whole=True)
+    return PCA(bands, components)
+
+
+class MDHANet(MultiScaleMethod):
+    """`dense` and `attention` switch the two parts that the paper's Table 6 ablates."""
+
+    name = "mdhanet"
+
+    def __init__(
+        self,
+        bands: int,
+        classes: int,
+        patch: int = 19,
+        components: int = 16,
+        window: int = 5,
+        dense: bool = True,
+        attention: bool = True,
+        torch_compile: bool = False,
+        **recipe: Any,
+    ) -> None:
+        check_range("model.window", window, at_least=1, at_most=MAX_PATCH, whole=True)
+        check_choice("model.dense", dense, (True, False))
+        check_choice("model.attention", attention, (True, False))
+        layers = MDFE(dense), DHOGSA(WIDTH, window) if attention else None
+        super().__init__(_pca(bands, components), classes, patch, *layers, torch_compile, **recipe)
+        self.save_hyperparameters()
+
+
+class MSDAN(MultiScaleMethod):
+    """Wang and Fan (2022): no DHOGSA, and batch norm and ReLU before each convolution."""
+
+    name = "msdan"
+
+    def __init__(
+        self,
+        bands: int,
+        classes: int,
+        patch: int = 19,
+        components: int = 16,
+        torch_compile: bool = False,
+        **recipe: Any,
+    ) -> None:
+        layers = MDFE(preactivation=True), None
+        super().__init__(_pca(bands, components), classes, patch, *layers, torch_compile, **recipe)
+        self.save_hyperparameters()
