@@ -4,7 +4,7 @@ Maps are read through their strides, so a channel slice of a channels-last tenso
 """
 
 # Triton reads annotations as its own types and writes compile-time constants in capitals.
-# ruff: noqa: ANN, N803
+# ruff: noqa: ANN001, ANN201, ANN202, N803
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 
 import math
