@@ -12,7 +12,11 @@ BANDS = 36
 IDS = (2, 5, 9)
 
 # Settings that keep a method quick on `toy_scene`. Others get a patch of at most 7.
-SMALL = {}
+SMALL = {
+    "hybridsn": {"patch": 11, "components": 14},
+    "res_ae3d": {"filters": 1},
+    "simpoolformer": {"patch": 4, "token": 2},
+}
 
 
 def toy_arrays(rows=12, cols=11, bands=BANDS, seed=0):

@@ -1,0 +1,123 @@
+"""Lite-HCNet (2023): two gated units of factorised convolutions, about 3,000 parameters in all."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hsizoo.errors import check_range
+from hsizoo.layers.preprocess import PCA
+from hsizoo.layers.toeplitz import Toeplitz
+from hsizoo.models.patch import PatchMethod
+from hsizoo.models.recipe import Recipe
+
+EXPANSION = 3
+
+
+class NCAM(nn.Module):
+    """A channel gate, sigmoid(2 (sigmoid(conv u) sigmoid(conv v) - 0.2)).
+
+    u is each channel's mean over the patch, and v the share of it that the central 3x3 pixels give. Each
+    convolution has two rows: one for the vector and one for its reversal.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        taps = int((math.log2(channels) + 3) / 2) | 1
+        self.conv = nn.Conv1d(4, 2, taps, padding=taps // 2, groups=2)
+        self.toeplitz = Toeplitz(taps, channels, taps // 2)
+
+    def forward(self, means: Tensor) -> Tensor:
+        """u and v (2, n, channels) -> scales (n, channels)"""
+        ahead, behind = self.toeplitz(self.conv.weight).unbind(1)
+        bias: Tensor = self.conv.bias  # type: ignore[assignment]
+        whole, central = torch.baddbmm(bias[:, None, None], means, (ahead + behind.flip(2)).mT).sigmoid()
+        return (2 * whole * central - 0.4).sigmoid()
+
+
+class Unit(nn.Module):
+    """(n, bands, patch, patch) -> (n, bands): the patch mean of what the unit adds to its input.
+
+    A gate needs only two means a channel, and those pass through linear layers as the maps do. So each run of
+    gate, pointwise convolution and gate is worked out on the means, and touches the maps once.
+    """
+
+    windows: Tensor
+
+    def __init__(self, bands: int, patch: int, side: int) -> None:
+        super().__init__()
+        wide, self.reach = EXPANSION * bands, side // 2
+        planes = (side, 1, side), (side, side, 1), (1, side, side)
+        self.planes = nn.ModuleList(nn.Conv3d(1, 1, plane, padding="same") for plane in planes)
+        self.along_bands, self.along_patch = Toeplitz(side, bands, self.reach), Toeplitz(side, patch, self.reach)
+        self.expand, self.expand_norm = nn.Conv3d(1, EXPANSION, 1), nn.BatchNorm1d(EXPANSION)
+        self.lines = nn.ModuleList(
+            nn.Conv2d(wide, wide, line, padding="same", groups=wide) for line in ((side, 1), (1, side))
+        )
+        self.reduce, self.reduce_norm = nn.Linear(wide, bands), nn.BatchNorm1d(bands)
+        self.gates = nn.ModuleList(NCAM(channels) for channels in (bands, wide, wide, bands))
+        central = F.pad(torch.ones(3, 3), (patch // 2 - 1,) * 4).flatten()
+        self.register_buffer("windows", torch.stack([torch.ones_like(central), central]) / patch**2, persistent=False)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        maps = self._expand(self._cross_planes(patches).flatten(2))
+        return self._reduce(self._cross_lines(maps.view(len(patches), -1, *patches.shape[2:])).flatten(2)).mean(2)
+
+    def _cross_planes(self, patches: Tensor) -> Tensor:
+        """The sum of the three 3-D convolutions, as one 2-D convolution with the bands as channels."""
+        (one, two, three), reach = self.planes, self.reach
+        kernel = (
+            F.pad(one.weight, (0, 0, reach, reach))
+            + F.pad(two.weight, (reach, reach))
+            + F.pad(three.weight, (0, 0, 0, 0, reach, reach))
+        )
+        kernel = self.along_bands(kernel[0, 0].movedim(0, -1)).permute(2, 3, 0, 1)
+        bias = (one.bias + two.bias + three.bias).repeat(len(kernel))  # type: ignore[operator, union-attr]
+        return F.conv2d(patches, kernel, bias, padding=reach).contiguous()
+
+    def _cross_lines(self, maps: Tensor) -> Tensor:
+        """The sum of the two depthwise convolutions, as matrix products, whose gradients are far quicker."""
+        down, across = (self.along_patch(line.weight.flatten(1)) for line in self.lines)
+        bias = (self.lines[0].bias + self.lines[1].bias)[:, None, None]  # type: ignore[operator]
+        return (down @ maps).add_(maps @ across.mT).add_(bias)
+
+    def _means(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """u and v of (n, channels, pixels), and of a map of ones."""
+        return (maps @ self.windows.T).movedim(2, 0), self.windows.sum(1)[:, None, None]
+
+    def _expand(self, maps: Tensor) -> Tensor:
+        means, ones = self._means(maps)
+        slope = self.expand.weight.view(-1, 1) * self.gates[0](means)[:, None]  # (n, 3, bands)
+        bias = self.expand.bias[:, None]  # type: ignore[index]
+        gate = self.gates[1]((slope * means[:, :, None] + bias * ones[..., None]).flatten(2)).view_as(slope)
+        maps = (maps[:, None] * (gate * slope)[..., None]).add_((gate * bias)[..., None])
+        return F.hardswish(self.expand_norm(maps.flatten(2)))
+
+    def _reduce(self, maps: Tensor) -> Tensor:
+        means, ones = self._means(maps)
+        before, weight, bias = self.gates[2](means), self.reduce.weight, self.reduce.bias
+        after = self.gates[3]((means * before) @ weight.T + bias * ones)
+        maps = torch.baddbmm((after * bias)[..., None], after[..., None] * weight * before[:, None], maps)
+        return F.hardswish(self.reduce_norm(maps))
+
+
+class LiteHCNet(PatchMethod):
+    name = "lite_hcnet"
+    recipe = Recipe(batch_size=16, lr=1e-2, weight_decay=5e-4, schedule="step", decay=0.1, decay_every=0.8)
+    scoring_batch = 64
+
+    def __init__(self, bands: int, classes: int, patch: int = 19, components: int = 15, **recipe: Any) -> None:
+        check_range("lite_hcnet's model.patch", patch, at_least=3, whole=True)
+        check_range("model.components", components, at_least=1, whole=True)
+        super().__init__(PCA(bands, components), classes, patch, **recipe)
+        self.save_hyperparameters()
+        self.units = nn.ModuleList(Unit(components, patch, side) for side in (3, 7))
+        self.head = nn.Linear(components, classes)
+
+    def features(self, patches: Tensor) -> Tensor:
+        patches = patches.permute(0, 3, 1, 2).contiguous()
+        mean = patches.mean((2, 3))
+        narrow, wide = (mean + unit(patches) for unit in self.units)
+        return narrow + wide
