@@ -11,6 +11,10 @@ seed: 0 # of the split, the weights, the order of the pixels and dropout
 refit: false # after scoring, train the saved model on every label
 patience: null # stop after this many epochs without a lower validation loss, and keep the best epoch
 map: scene # scene, or labels to map only the labelled pixels, which is quicker
+init_from: null # fine-tune this checkpoint, which then gives the method and its settings
+scale: null # with init_from, multiply the cube by this to bring it to the checkpoint's unit
+tsne: null # train or test: draw t-SNE of those pixels before and after the model, which takes some seconds
+side_by_side: 1 # how many of a sweep's jobs share the GPU at once
 
 # The training recipe. Each model's file changes what its paper sets differently.
 model:
@@ -29,6 +33,9 @@ model:
   cuda_graph: true # on CUDA, replay each step as a graph
 
 hydra:
+  callbacks:
+    preflight:
+      _target_: hsizoo.commands.sweep.Preflight
   job:
     name: train
   run:

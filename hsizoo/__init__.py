@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hsizoo.errors import InputError
     from hsizoo.evaluation import evaluate
     from hsizoo.models import create_model
+    from hsizoo.training.finetune import fine_tuning
 
 # Imported on first use: torch and Lightning take seconds, which `hsizoo list` must not pay.
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "errors": ("InputError",),
     "evaluation": ("evaluate",),
     "models": ("create_model",),
+    "training.finetune": ("fine_tuning",),
 }
 __all__ = [
     "AllSplit",
@@ -43,6 +45,7 @@ __all__ = [
     "SpatialSplit",
     "create_model",
     "evaluate",
+    "fine_tuning",
     "load",
     "load_scene",
     "open_cube",

@@ -1,20 +1,28 @@
 """Saving a trained method, and building it again from its name, its arguments and its tensors."""
 
 import json
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from torch.nn.modules.module import register_module_module_registration_hook
+from torch import Tensor
 
 from hsizoo import __version__
-from hsizoo.checkpoint.header import FORMAT_VERSION, KEY, SEEN, Header, read_header
+from hsizoo.checkpoint.header import FORMAT_VERSION, KEY, SEEN, Header, open_checkpoint
+from hsizoo.checkpoint.rehearsal import rehearse
+from hsizoo.checkpoint.sources import Source
 from hsizoo.data.atomic import staged
+from hsizoo.data.scene import UNLABELLED
 from hsizoo.errors import InputError
 from hsizoo.models import create_model
 from hsizoo.models.base import Method
+from hsizoo.terminal import printable
+
+
+def holds_training_spectra(model: Method) -> bool:
+    return bool(getattr(model, "holds_training_spectra", False))
 
 
 def save(model: Method, path: str | Path, training: dict[str, Any] | None = None) -> None:
@@ -25,47 +33,59 @@ def save(model: Method, path: str | Path, training: dict[str, Any] | None = None
         "method": model.name,
         "arguments": dict(model.hparams),
         **model.describe(),
+        "holds_training_spectra": holds_training_spectra(model),
         "training": training or {},
     }
     tensors = model.state_dict() | {SEEN + digest: table for digest, table in model.seen_tables().items()}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    with staged(Path(path)) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, {KEY: json.dumps(metadata)}))
+    with staged(Path(path).expanduser()) as file:
+        file.write_bytes(safetensors.torch.save(tensors, {KEY: json.dumps(metadata)}))
 
 
-def load(path: str | Path, device: str | torch.device = "cpu") -> Method:
-    """The method saved at `path`, ready to predict."""
-    path = Path(path).expanduser()
-    header = read_header(path)
+def load(source: Source, device: str | torch.device = "cpu") -> Method:
+    """The method in a file, a run's folder, an https URL or hf://user/repo[@revision][/file], ready to predict."""
+    with open_checkpoint(source) as header:
+        return read_model(header).to(device)
+
+
+def read_model(header: Header) -> Method:
     try:
-        _rehearse(header)
-        tensors = safetensors.torch.load_file(path)
-        seen = {name.removeprefix(SEEN): tensors.pop(name) for name in list(tensors) if name.startswith(SEEN)}
-        with torch.random.fork_rng(devices=[]):
-            model = _create(header)
-        model.load_state_dict(tensors)
-        model.restore(header.metadata, seen)
+        return _restore(header).eval()
     except InputError as error:
-        raise InputError(f"{path} cannot be loaded. {error}") from error
-    except (RuntimeError, TypeError, OverflowError, MemoryError) as error:
-        raise InputError(f"{path} cannot be loaded. Its tensors do not fit the model that it describes.") from error
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise InputError(f"{path} cannot be loaded. Some of its weights are not finite.")
-    return model.to(device).eval()
+        raise InputError(f"{header.name} cannot be loaded. {printable(error)}") from error
+    except Exception as error:  # false arguments can fail in any way inside a constructor
+        raise InputError(
+            f"{header.name} cannot be loaded. Its tensors do not fit the model that it describes."
+        ) from error
 
 
-def _create(header: Header) -> Method:
-    return create_model(header.metadata["method"], **header.metadata["arguments"])
+def _restore(header: Header) -> Method:
+    create = partial(create_model, header.metadata["method"], **header.metadata["arguments"])
+    rehearse(create, {name: shape for name, shape in header.shapes.items() if not name.startswith(SEEN)})
+    tensors = safetensors.torch.load_file(header.path)
+    seen = {name.removeprefix(SEEN): tensors.pop(name) for name in list(tensors) if name.startswith(SEEN)}
+    with torch.random.fork_rng(devices=[]):
+        model = create()
+    _check_kinds(tensors, model.state_dict())
+    model.load_state_dict(tensors)
+    # Checked in the model, since a float64 that is finite in the file may not be in float32.
+    if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
+        raise InputError("Some of its weights are not finite.")
+    if not all(_lists_pixels(table, model.classes) for table in seen.values()):
+        raise InputError("Its list of training pixels is damaged.")
+    model.restore(header.metadata, {digest: table for digest, table in seen.items() if table.numel()})
+    return model
 
 
-def _rehearse(header: Header) -> None:
-    """Load the file's shapes into a model without storage, so that false metadata cannot claim memory."""
-    modules = count()
+def _lists_pixels(table: Tensor, classes: int) -> bool:
+    """A pixel of a class that fine-tuning has dropped is UNLABELLED."""
+    places, targets = table[:2], table[2]
+    return table.dtype == torch.int32 and bool(((places >= 0) & (targets >= UNLABELLED) & (targets < classes)).all())
 
-    def limit(*_: object) -> None:
-        if next(modules) > 100 + 10 * len(header.shapes):
-            raise InputError("Its metadata asks for far more layers than it holds.")
 
-    with register_module_module_registration_hook(limit), torch.device("meta"):
-        shapes = {name: torch.empty(shape) for name, shape in header.shapes.items() if not name.startswith(SEEN)}
-        _create(header).load_state_dict(shapes, assign=True)
+def _check_kinds(stored: dict[str, Tensor], expected: dict[str, Tensor]) -> None:
+    """Floats of any width may stand for each other. Torch would cast every other type without a word."""
+    for name in stored.keys() & expected.keys():
+        one, other = stored[name].dtype, expected[name].dtype
+        if one != other and not (one.is_floating_point and other.is_floating_point):
+            raise InputError(f"Its tensor {name} holds {one}, where the model has {other}.")

@@ -5,11 +5,17 @@ import sys
 
 from hsizoo import __version__
 from hsizoo.errors import InputError
+from hsizoo.terminal import printable
 
 VERBS = {
     "train": "train a model on a scene, score it, and save it with its map",
     "predict": "map a cube with a checkpoint",
+    "encode": "write a cube reduced to a checkpoint's codes or features",
     "evaluate": "score a checkpoint on labels that it has not learnt from",
+    "report": "turn runs into tables and figures, for a paper or a browser",
+    "inspect": "describe a checkpoint, a cube, a label file or a scene",
+    "push": "upload a checkpoint to the Hugging Face Hub, with a model card",
+    "export": "write a checkpoint as ONNX, with its preprocessing inside",
     "list": "show the models and the scenes, and which scenes are on disk",
 }
 
@@ -32,7 +38,7 @@ def main(argv: list[str] | None = None) -> int:
             raise InputError(f"There is no verb {verb!r}. Choose from {', '.join(VERBS)}.")
         importlib.import_module(f"{__name__}.{verb}").main(arguments)
     except (InputError, OSError) as error:
-        print(f"hsizoo: {error}", file=sys.stderr)
+        print(*map(printable, f"hsizoo: {error}".split("\n")), sep="\n", file=sys.stderr)  # it may quote a file
         return 1
     except KeyboardInterrupt:
         return 130

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.utils import get_class
 
+from hsizoo.checkpoint.sources import local_file
 from hsizoo.commands.launch import Settings
 from hsizoo.errors import InputError
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from hsizoo.data.scene import Scene
     from hsizoo.data.splits import SplitRule
     from hsizoo.models.base import Method
+
+SCENES: dict[str, tuple["Scene", list[tuple[int, int]]]] = {}  # a sweep's jobs open each scene once
 
 
 def target(group: Settings) -> tuple[Any, Settings]:
@@ -35,13 +38,19 @@ def split_rule(group: Settings) -> "SplitRule":
 
 def scene(group: Settings) -> "Scene":
     from hsizoo.data.benchmarks import load_scene
+    from hsizoo.data.custom import open_scene
 
     settings = {key: value for key, value in group.items() if key != "train_fraction"}
-    if "cube" in settings:
-        from hsizoo.data.custom import open_scene
+    key = repr(settings)
+    if key not in SCENES or SCENES[key][1] != stamps(SCENES[key][0]):
+        opened = open_scene(**settings) if "cube" in settings else load_scene(settings["name"], settings["root"])
+        SCENES[key] = opened, stamps(opened)
+    return SCENES[key][0]
 
-        return open_scene(**settings)
-    return load_scene(settings["name"], settings["root"])
+
+def stamps(opened: "Scene") -> list[tuple[int, int]]:
+    """What changes when one of a scene's files does."""
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, opened.cube.files)]
 
 
 def saved_model(settings: Settings) -> "Method":
@@ -59,5 +68,5 @@ def model_and_input(settings: Settings, outputs: list[Path]) -> tuple["Method", 
     model = saved_model(settings)
     hints = {key: settings[key] for key in ("variable", "band_axis", "nodata", "wavelengths")}
     cube = open_cube(settings["input"], **hints, bands=model.preprocess.bands, setting_prefix="")
-    check_outputs(outputs, [*cube.files, Path(settings["checkpoint"]).expanduser()])
+    check_outputs(outputs, [*cube.files, local_file(settings["checkpoint"])])
     return model, model.match(cube, settings["scale"])

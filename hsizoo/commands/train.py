@@ -4,6 +4,7 @@
   hsizoo train split=random split.train_fraction=0.1    (or split=count split.per_class=30, spatial, all)
   hsizoo train split=masks split.train=tr.tif split.test=te.tif
   hsizoo train data=custom data.cube=farm.hdr data.labels=farm_labels.tif
+  hsizoo train init_from=model.safetensors model.lr=1e-4 data=custom data.cube=... data.labels=...
   hsizoo train -m model=hmd0,hmd1,hmd2 'model.rank=range(2,11)' seed=0,1,2
 
 `hsizoo list` shows the choices of model=, data= and experiment=. Add `--cfg job` to see all their settings.
@@ -13,44 +14,61 @@ hydra.run.dir= names the run's folder. The same command on the same folder resum
 import hashlib
 import json
 import logging
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 
 from hsizoo import __version__
 from hsizoo.commands import build
+from hsizoo.commands.init_from import inherit, note_given
 from hsizoo.commands.launch import Settings, launch
-from hsizoo.errors import check_choice
+from hsizoo.commands.sweep import Sweep
+from hsizoo.errors import InputError, check_choice
 
 
 def main(arguments: list[str]) -> None:
-    launch("train", job, arguments, __doc__)
+    with Sweep(job) as sweep:
+        launch("train", lambda settings: sweep.run(note_given(settings)), arguments, __doc__)
 
 
-def job(settings: Settings) -> None:
+def job(settings: Settings, folder: Path, sweep_folder: Path | None) -> dict[str, Any] | None:
+    """The run's result, from its folder if it is finished."""
     check_choice("refit", settings["refit"], (True, False))
     check_choice("map", settings["map"], ("scene", "labels"))
+    check_choice("tsne", settings["tsne"], (None, "train", "test"))
+    if settings["scale"] is not None and not settings["init_from"]:
+        raise InputError("scale= brings a cube to the unit of a checkpoint, so it needs init_from=.")
     rule, scene = build.split_rule(settings["split"]), build.scene(settings["data"])
 
     from hsizoo import models
+    from hsizoo.data.maps import check_outputs
     from hsizoo.data.module import SceneDataModule
-    from hsizoo.reports.folder import read_result, write_run
+    from hsizoo.reports.folder import find_finished, write_run
     from hsizoo.reports.summary import summarise
+    from hsizoo.training.finetune import Start
     from hsizoo.training.run import train
 
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    folder = Path(HydraConfig.get().runtime.output_dir)
-    data = SceneDataModule(scene, rule, seed=settings["seed"])
-    method, arguments = build.target(settings["model"])
-    fingerprint = _fingerprint(settings, data.survey.digest, data.split.digest, scene.labels.legend)
+    check_outputs([folder / "map.tif"], scene.cube.files)
+    if start := settings["init_from"] and Start.open(settings["init_from"]):
+        settings = inherit(start, settings)
+        data = start.data(scene, rule, seed=settings["seed"], scale=settings["scale"])
+        make_model = partial(start.model, scene.labels.legend, build.target(settings["model"])[1])
+    else:
+        data = SceneDataModule(scene, rule, seed=settings["seed"])
+        method, arguments = build.target(settings["model"])
+        make_model = partial(models.build, method, data.bands, data.classes, arguments)
+    stamps = None if data.survey.whole else build.stamps(scene)  # a sample cannot vouch for a large cube
+    inputs = data.survey.digest, data.split.digest, scene.labels.legend, stamps, start and start.sha256
+    fingerprint = _fingerprint(settings, *inputs)
 
-    result = read_result(folder)
-    if result and result.get("fingerprint") == fingerprint:
+    if result := find_finished(folder, fingerprint, sweep_folder):
         print(f"{summarise(result)}\nAlready finished in {folder}")
-        return
+        return result
     run = train(
-        lambda: models.build(method, data.bands, data.classes, arguments),
+        make_model,
         data,
         instantiate(settings["trainer"], _convert_="all") | {"default_root_dir": folder},
         patience=settings["patience"],
@@ -59,16 +77,24 @@ def job(settings: Settings) -> None:
         resume_stem=folder / f"resume-{fingerprint[:12]}",
     )
     if run is None:
-        return
+        return None
     run.result.update(config=settings, fingerprint=fingerprint)
-    write_run(folder, run)
+    write_run(folder, run, tsne=settings["tsne"])
     for checkpoint in folder.glob(f"resume-{fingerprint[:12]}*.ckpt"):
         checkpoint.unlink()
     print(f"{summarise(run.result)}\nSaved in {folder}")
+    return run.result
 
 
 def _fingerprint(settings: Settings, *inputs: object) -> str:
     """Equal only for runs that must give the same result: the same settings on the same pixels."""
-    trainer = {key: value for key, value in settings["trainer"].items() if key not in ("enable_progress_bar", "logger")}
-    described = [settings | {"trainer": trainer}, inputs, __version__]
+    unimportant = "enable_progress_bar", "logger", "side_by_side"
+
+    def important(group: Settings) -> Settings:
+        return {key: value for key, value in group.items() if key not in unimportant}
+
+    trainer = important(settings["trainer"])
+    if isinstance(trainer["devices"], list):  # which card does not matter
+        trainer["devices"] = len(trainer["devices"])
+    described = [important(settings | {"trainer": trainer}), inputs, __version__]
     return hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode()).hexdigest()

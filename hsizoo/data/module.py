@@ -1,6 +1,7 @@
 """A scene and its split as a LightningDataModule."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, cast
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from hsizoo.data.benchmarks import load_scene
 from hsizoo.data.pixels import Pixels
+from hsizoo.data.prior import Prior
 from hsizoo.data.scene import Scene
 from hsizoo.data.splits import AllSplit, RandomSplit, Split, SplitRule
 from hsizoo.data.survey import Survey
@@ -50,7 +52,8 @@ class SceneDataModule(LightningDataModule):
     """A scene, by name or as a `Scene`, divided by a split rule. `seed` orders the training pixels.
 
     The loaders yield only numbers of pixels in `split.train`, `split.val` or `split.test`. The model, which
-    owns the preprocessing and the patch size, gathers their patches on its device.
+    owns the preprocessing and the patch size, gathers their patches on its device. `hsizoo.fine_tuning`
+    gives the `prior`.
     """
 
     def __init__(
@@ -60,24 +63,26 @@ class SceneDataModule(LightningDataModule):
         *,
         seed: int = 0,
         root: str | Path | None = None,
+        prior: Prior | None = None,
     ) -> None:
         super().__init__()
         self.scene = load_scene(scene, root) if isinstance(scene, str) else scene
-        self.rule, self.seed = split or RandomSplit(seed=seed), seed
+        self.rule, self.seed, self.prior = split or RandomSplit(seed=seed), seed, prior
         self.bands, self.classes = self.scene.cube.bands, len(self.scene.labels.legend)
 
     @cached_property
     def survey(self) -> Survey:
-        survey = Survey.of(self.scene.cube)
+        survey = self.scene.survey
         if not survey.used.any():
             raise InputError(f"The cube of {self.scene.name} is empty: every band is constant or nodata.")
-        return survey
+        return replace(survey, digest=self.prior.digest) if self.prior else survey
 
     @cached_property
     def split(self) -> Split:
         """The rule's split, without the pixels where the cube has no data."""
         drawn = self.rule(self.scene)
-        valid, used = (drawn.train + drawn.val + drawn.test).mask(self.scene.cube.shape), self.survey.used
+        valid = (drawn.train + drawn.val + drawn.test).mask(self.scene.cube.shape)
+        used = (self.prior or self.survey).used
         for rows, cols in list(windows(self.scene.cube, valid)):
             valid[rows, cols] &= np.isfinite(self.scene.cube.read(rows, cols)).all(-1, where=used)
 
@@ -92,7 +97,7 @@ class SceneDataModule(LightningDataModule):
                 "The split leaves no test pixel. Train on fewer pixels, lower split.gap if the split is spatial, "
                 "or use split=all to train without scores."
             )
-        return split
+        return self.prior.restrict(split, getattr(self.rule, "gap", 0)) if self.prior else split
 
     def train_dataloader(self) -> Blocks:
         trainer = self.trainer
@@ -106,8 +111,8 @@ class SceneDataModule(LightningDataModule):
             lambda count: np.random.default_rng([self.seed, trainer.current_epoch]).permutation(count),
         )
 
-    def val_dataloader(self) -> Blocks:
-        return Blocks(torch.arange(len(self.split.val)), SCORING_BLOCK)
+    def val_dataloader(self) -> Blocks | list[Blocks]:
+        return Blocks(torch.arange(len(self.split.val)), SCORING_BLOCK) if len(self.split.val) else []
 
     def test_dataloader(self) -> Blocks:
         return Blocks(torch.arange(len(self.split.test)), SCORING_BLOCK)

@@ -40,6 +40,7 @@ class Method(LightningModule):
         self.sensor: Sensor | None = None  # known once the preprocessing is fitted
         self.seen: dict[str, Pixels] = {}  # the pixels it has learnt from, by their scene's digest
         self.gap = 0  # how far its split kept the test pixels from them
+        self.origin: str | None = None  # the SHA-256 of the checkpoint that it was fine-tuned from
 
     def score_tile(self, values: Tensor, wanted: Tensor) -> Tensor:
         """Class logits (n, classes) of the n `wanted` (rows, cols) pixels of a tile, row by row.
@@ -69,6 +70,8 @@ class Method(LightningModule):
                 f"The model is built for {self.preprocess.bands} bands and {self.classes} classes, "
                 f"but {self.data.scene.name} has {self.data.bands} and {self.data.classes}."
             )
+        if self.sensor is not None and stage in ("fit", "test"):
+            self._check_fresh()
         if stage != "fit":
             return
         survey, split = self.data.survey, self.data.split
@@ -78,6 +81,14 @@ class Method(LightningModule):
         if self.sensor is None:
             self.preprocess.fit(torch.from_numpy(survey.spectra), torch.from_numpy(survey.used))
             self.sensor = Sensor(self.data.scene.cube.wavelengths, survey.magnitude)
+
+    def _check_fresh(self) -> None:
+        """Refuse data on which a trained model would mix up its classes, or be scored on what it has learnt."""
+        seen, advice = self.seen.get(self.data.survey.digest), "Use hsizoo.fine_tuning or hsizoo.evaluate."
+        if self.legend != self.data.scene.labels.legend:
+            raise InputError(f"This {self.name} was trained on other classes than {self.data.scene.name}'s. {advice}")
+        if seen is not None and self.data.split.test.near(seen, 0).any():
+            raise InputError(f"This {self.name} has learnt from some of the split's test pixels. {advice}")
 
     @property
     def tiler(self) -> Tiler:
@@ -106,7 +117,7 @@ class Method(LightningModule):
         For a tile without any they are (0, 1), which broadcasts to every width.
         """
         compute = self.embed_tile if embed else self.score_tile
-        total = cube.grid.rows * cube.grid.cols if wanted is None else np.count_nonzero(wanted)
+        total = cube.grid.rows * cube.grid.cols if wanted is None else int(wanted.sum())
         with progress_bar(progress) as bar, evaluating(self):
             task = bar.add_task("Mapping ", total=total, status="")
             for tile in self.tiler.tiles(cube, wanted):
@@ -139,13 +150,14 @@ class Method(LightningModule):
             "wavelengths": sensor.wavelengths and [float(centre) for centre in sensor.wavelengths],
             "magnitude": sensor.magnitude,
             "gap": self.gap,
+            "origin": self.origin,
         }
 
     def restore(self, description: dict[str, Any], seen: dict[str, Tensor]) -> None:
         wavelengths = description["wavelengths"]
         self.legend = Legend(tuple(description["class_ids"]), tuple(description["class_names"]))
         self.sensor = Sensor(wavelengths and tuple(wavelengths), description["magnitude"])
-        self.gap = description["gap"]
+        self.gap, self.origin = description["gap"], description.get("origin")
         self.seen = {digest: Pixels(*table.cpu().long().numpy()) for digest, table in seen.items()}
 
     def seen_tables(self) -> dict[str, Tensor]:

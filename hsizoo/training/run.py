@@ -17,6 +17,7 @@ from hsizoo.data.pixels import Pixels
 from hsizoo.data.splits import AllSplit
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
+from hsizoo.training.comparisons import comparisons, held_out
 from hsizoo.training.fit import fit
 
 RESULT_FORMAT = 1
@@ -43,7 +44,7 @@ def train(
 ) -> Run | None:
     """`options` are the Trainer's. The other processes of a parallel fit get None."""
     cube, legend, split = data.scene.cube, data.scene.labels.legend, data.split
-    labelled = split.train + split.val + split.test
+    labelled = split.train + split.val + held_out(data)
     progress = options.get("enable_progress_bar", True)
 
     scored = kept = fit(
@@ -73,12 +74,15 @@ def train(
         return accuracy(judged[pixels.rows, pixels.cols], pixels.targets, legend) if len(pixels) else None
 
     model = scored.model
+    seen = model.seen[data.survey.digest]  # after fine-tuning, also what the checkpoint had learnt from
     result = {
         "format": RESULT_FORMAT,
         "method": model.name,
         "metrics": score(split.test),
         "validation": score(split.val),
-        "leakage": leakage(split.train + split.val, split.test, model.margin, cube.grid) if len(split.test) else None,
+        "leakage": leakage(seen, split.test, model.margin, cube.grid) if len(split.test) else None,
+        "init_from": model.origin,
+        **comparisons(model, data, judged, scored.seconds),
         "refit": refit,
         "scores_belong_to": "the first fit, not the saved model" if refit else "the saved model",
         "parameters": model.count_parameters(),
@@ -100,7 +104,8 @@ def _every_label(data: SceneDataModule) -> SceneDataModule:
     labels, split = data.scene.labels, data.split
     known, index = split.train + split.val + split.test, labels.index.copy()
     index[known.rows, known.cols] = known.targets
-    return SceneDataModule(replace(data.scene, labels=replace(labels, index=index)), AllSplit(), seed=data.seed)
+    scene = replace(data.scene, labels=replace(labels, index=index))
+    return SceneDataModule(scene, AllSplit(), seed=data.seed, prior=data.prior)
 
 
 def _device_name(device: torch.device) -> str:

@@ -1,0 +1,7 @@
+defaults:
+  - base/no_folder
+  - _self_
+  - override hydra/job_logging: plain
+
+checkpoint: ??? # a model.safetensors, a run's folder, an https URL or hf://user/repo
+output: ??? # a .onnx file

@@ -1,0 +1,38 @@
+"""Write a checkpoint as ONNX: raw patches in, class ids and probabilities out.
+
+  hsizoo export checkpoint=model.safetensors output=model.onnx
+
+The file appears only if onnxruntime gives the same answers as the model. Its metadata holds the classes, the
+wavelengths and the rules for borders and missing data.
+"""
+
+from pathlib import Path
+
+from hsizoo.checkpoint.sources import local_file
+from hsizoo.commands.launch import Settings, launch
+from hsizoo.errors import InputError
+
+
+def main(arguments: list[str]) -> None:
+    launch("export", job, arguments, __doc__)
+
+
+def job(settings: Settings) -> None:
+    output = Path(settings["output"]).expanduser()
+    if output.suffix.lower() != ".onnx" or output.is_dir():
+        raise InputError(f"Cannot write {output}: it must be a file whose name ends in .onnx.")
+    if output.resolve() == local_file(settings["checkpoint"]).resolve():
+        raise InputError(f"Writing {output} would replace the checkpoint. Choose another name.")
+
+    from hsizoo.checkpoint.export import export_onnx
+    from hsizoo.checkpoint.weights import holds_training_spectra, load
+
+    model = load(settings["checkpoint"])
+    difference = export_onnx(model, output)
+    side = 2 * model.margin + 1
+    print(
+        f"Wrote {output}, for patches of {side} x {side} x {model.preprocess.bands} raw values. "
+        f"In onnxruntime its probabilities were within {difference:.1e} of the model's."
+    )
+    if holds_training_spectra(model):
+        print("Like the checkpoint, it holds training spectra.")

@@ -1,0 +1,39 @@
+"""Describe a checkpoint, a cube, a label file or a scene of the catalog.
+
+hsizoo inspect model.safetensors        (or a run's folder, an https URL, hf://user/repo)
+hsizoo inspect farm.hdr
+hsizoo inspect fields.gpkg
+hsizoo inspect indian_pines
+"""
+
+import argparse
+
+from hsizoo.checkpoint.header import is_safetensors, open_checkpoint
+from hsizoo.checkpoint.sources import FILE, is_remote, local_file
+from hsizoo.data.catalog import CATALOG
+from hsizoo.data.readers.formats import existing_file
+from hsizoo.reports.checkpoint import describe_checkpoint
+from hsizoo.reports.contents import describe_benchmark, describe_file
+
+CHECKPOINTS = (".safetensors", ".ckpt", ".pt", ".pth")  # the last three only to be refused with the reason
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "hsizoo inspect", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("source", metavar="FILE", help="a path, a URL or a scene's name")
+    parser.add_argument("root", nargs="?", metavar="data.root=FOLDER", help="where to look for a scene")
+    given = parser.parse_args(arguments)
+    print(describe(given.source.removeprefix("checkpoint="), given.root and given.root.removeprefix("data.root=")))
+
+
+def describe(source: str, root: str | None) -> str:
+    if not is_remote(source):
+        path = local_file(source)
+        if source in CATALOG and not path.is_file():
+            return describe_benchmark(source, root)
+        if path.name != FILE and path.suffix.lower() not in CHECKPOINTS and not is_safetensors(existing_file(path)):
+            return describe_file(path)
+    with open_checkpoint(source) as header:
+        return describe_checkpoint(header)

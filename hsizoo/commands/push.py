@@ -1,0 +1,45 @@
+"""Upload a checkpoint to the Hugging Face Hub, with a model card.
+
+  hsizoo push checkpoint=model.safetensors repo=user/name dry_run=true
+  hsizoo push checkpoint=model.safetensors repo=user/name public=true license=cc-by-4.0
+
+Log in first, with `hf auth login` or HF_TOKEN. Others then use it as checkpoint=hf://user/name.
+"""
+
+from hsizoo.checkpoint.header import open_checkpoint
+from hsizoo.checkpoint.hub import check_repository, upload
+from hsizoo.commands.launch import Settings, launch
+from hsizoo.errors import InputError, check_choice
+
+
+def main(arguments: list[str]) -> None:
+    launch("push", job, arguments, __doc__)
+
+
+def job(settings: Settings) -> None:
+    repository = settings["repo"]
+    check_repository(repository)
+    for switch in ("public", "training_spectra", "replace", "dry_run"):
+        check_choice(switch, settings[switch], (True, False))
+
+    with open_checkpoint(settings["checkpoint"]) as header:
+        from hsizoo.checkpoint.weights import holds_training_spectra, read_model
+        from hsizoo.reports.card import model_card
+        from hsizoo.reports.checkpoint import reveals
+
+        # Asked of the model, not of the metadata. Loading also shows that others will be able to.
+        spectra = holds_training_spectra(read_model(header))
+        card = model_card(header, repository, spectra=spectra, licence=settings["license"])
+        if settings["dry_run"]:
+            print(card, end="")
+            return
+        if spectra and not settings["training_spectra"]:
+            raise InputError(
+                f"{header.name} holds spectra of its training pixels, which anyone with the file can read. "
+                "Add training_spectra=true if you may share them."
+            )
+        public, commit = upload(header.path, card, repository, public=settings["public"], replace=settings["replace"])
+    print(f"Uploaded to the {'public' if public else 'private'} repository {repository}. {reveals(header, spectra)}")
+    if settings["public"] and not public:
+        print("The repository was private already, and stays so until you change that in its settings.")
+    print(f"This version is checkpoint=hf://{repository}@{commit}")

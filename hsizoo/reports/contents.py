@@ -1,0 +1,132 @@
+"""What a scene, a cube or a label file holds, as text."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hsizoo.data.benchmarks import data_root, is_on_disk
+from hsizoo.data.catalog import CATALOG
+from hsizoo.data.readers.formats import open_variables
+from hsizoo.data.readers.planes import plane_axes
+from hsizoo.data.readers.variable import Variable, reading
+from hsizoo.data.readers.wavelengths import with_band_lists
+from hsizoo.data.vectors import DRIVERS, is_vector
+from hsizoo.terminal import printable
+
+Facts = list[tuple[str, str]]
+
+MAX_LISTED = 64  # arrays of a file, or values of a raster or a column
+MAX_COUNTED = 2**22  # pixels; the values of a larger raster are not counted, to stay quick
+MAX_FEATURES = 5000  # that are read of a layer
+
+
+def sheet(title: str, facts: Facts) -> str:
+    rows = [(printable(label), printable(text)) for label, text in facts]
+    width = max((len(label) for label, _ in rows), default=0)
+    return "\n".join([printable(title), *(f"  {label:<{width}}  {text}".rstrip() for label, text in rows)])
+
+
+def bands_text(bands: int, centres: Sequence[float] | None) -> str:
+    return f"{bands}, " + (f"from {min(centres):g} to {max(centres):g} nm" if centres else "with no wavelengths")
+
+
+def describe_benchmark(name: str, root: str | None) -> str:
+    entry = CATALOG[name]
+    rows, cols, bands = entry.shape
+    facts = [
+        ("Size", f"{rows} x {cols} pixels, {entry.labelled:,} of them labelled"),
+        ("Bands", bands_text(bands, entry.wavelengths)),
+        ("Files", f"{entry.cube.name}, {entry.labels.name}"),
+        ("On disk", "yes" if is_on_disk(name, root) else f"no, not in {data_root(root)}"),
+        ("Page", entry.page),
+        ("Terms", entry.terms),
+        ("Credit", entry.credit),
+    ]
+    classes = [(str(id_), label) for id_, label in entry.classes.items()]
+    return f"{sheet(f'{name}: {entry.title}', facts)}\n\n{sheet('Classes', classes)}"
+
+
+def describe_file(path: Path) -> str:
+    with reading(path):
+        blocks = list(_layers(path) if is_vector(path) else _arrays(path))
+    return "\n\n".join([printable(path), *blocks])
+
+
+def _arrays(path: Path) -> Iterator[str]:
+    variables = open_variables(path)
+    for variable in variables[:MAX_LISTED]:
+        if len(variable.long_axes) == 3:
+            cube = with_band_lists(variable, variables)
+            yield sheet(f"Cube {cube}", [*_spectral(cube), *_common(cube)])
+        elif plane_axes(variable) and len(variable.long_axes) == 2:
+            yield sheet(f"Raster {variable}", [*_common(variable), *_values(variable)])
+        else:
+            yield sheet(f"Array {variable}", [])
+    if len(variables) > MAX_LISTED:
+        yield f"and {len(variables) - MAX_LISTED:,} more arrays"
+
+
+def _spectral(cube: Variable) -> Iterator[tuple[str, str]]:
+    if cube.band_axis is None:
+        yield "Band axis", "not stated: the labels' size, a checkpoint's bands or band_axis= decides"
+        if cube.wavelengths:
+            yield "Bands", bands_text(len(cube.wavelengths), cube.wavelengths)
+    else:
+        rows, cols = (cube.shape[axis] for axis in cube.long_axes if axis != cube.band_axis)
+        yield "Size", f"{rows} x {cols} pixels"
+        yield "Bands", bands_text(cube.shape[cube.band_axis], cube.wavelengths)
+    if bad := sum(not good for good in cube.good_bands or ()):
+        yield "Bad bands", str(bad)
+
+
+def _common(variable: Variable) -> Iterator[tuple[str, str]]:
+    if variable.nodata is not None:
+        yield "Nodata", f"{variable.nodata:g}"
+    if variable.crs:
+        yield "CRS", _crs_name(variable.crs)
+    if variable.transform:
+        a, b, x, d, e, y = variable.transform[:6]
+        yield "Grid", f"pixels of {math.hypot(a, d):g} x {math.hypot(b, e):g}, corner at ({x:.10g}, {y:.10g})"
+
+
+def _crs_name(wkt: str) -> str:
+    return wkt.split('"')[1] if '"' in wkt else wkt
+
+
+def _values(plane: Variable) -> Facts:
+    if math.prod(plane.shape) > MAX_COUNTED:
+        return [("Values", "not counted in a raster this large")]
+    whole = plane.whole()
+    values, counts = np.unique(whole[np.isfinite(whole)], return_counts=True)
+    if len(values) > MAX_LISTED:
+        return [("Values", f"{len(values):,} different ones, from {values[0]:g} to {values[-1]:g}")]
+    names = plane.class_names()
+    return [
+        (f"Value {value:.10g}", f"{count:>9,} pixels  {names.get(value, '')}")
+        for value, count in zip(values.tolist(), counts.tolist(), strict=True)
+    ]
+
+
+def _layers(path: Path) -> Iterator[str]:
+    import fiona
+
+    source, drivers = path.absolute(), [DRIVERS[path.suffix.lower()]]
+    with fiona.open(source, enabled_drivers=drivers):  # so that no other driver gets to list it
+        layers = fiona.listlayers(source)
+    for name in layers[:MAX_LISTED]:
+        with fiona.open(source, layer=name, enabled_drivers=drivers) as layer:
+            rows = [feature.properties for _, feature in zip(range(MAX_FEATURES), layer, strict=False)]
+            facts = [("CRS", _crs_name(layer.crs_wkt) or "not stated")]
+            facts += [(f"Column {key}", _tally([row.get(key) for row in rows])) for key in layer.schema["properties"]]
+            part = f", of which the first {len(rows):,} are counted" if len(layer) > len(rows) else ""
+            yield sheet(f"Layer {name} ({len(layer):,} features, {layer.schema['geometry']}{part})", facts)
+
+
+def _tally(values: list[object]) -> str:
+    counts = Counter(str(value)[:40] for value in values if value is not None)
+    if len(counts) > MAX_LISTED:
+        return f"{len(counts):,} different values"
+    return ", ".join(f"{value} ({count})" for value, count in sorted(counts.items()))
