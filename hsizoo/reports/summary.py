@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from hsizoo.reports.comparisons import comparison_lines
+
 
 def summarise(result: dict[str, Any]) -> str:
     metrics, pixels = result["metrics"], result["pixels"]
@@ -16,6 +18,7 @@ def summarise(result: dict[str, Any]) -> str:
         )
         if unscored := [row["name"] for row in metrics["per_class"] if not row["test_pixels"]]:
             lines.append(f"Not scored, for lack of test pixels: {', '.join(unscored)}.")
+    lines.extend(comparison_lines(result))
     if result["leakage"]:
         lines.append(_leakage(result["leakage"], metrics["oa"]))
     if pixels.get("left_out"):

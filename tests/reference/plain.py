@@ -40,5 +40,5 @@ class PlainModule(LightningModule):
 @torch.no_grad()
 def patch_scores(network, patches, batch_size=256):
     network.eval()
-    device = next(network.parameters()).device
+    device = next(iter(network.state_dict().values())).device
     return torch.cat([network(batch.to(device)) for batch, _ in DataLoader(patches, batch_size)])

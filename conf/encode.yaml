@@ -1,0 +1,15 @@
+defaults:
+  - base/no_folder
+  - _self_
+  - override hydra/job_logging: plain
+
+checkpoint: ??? # a model.safetensors
+input: ??? # the cube
+output: ??? # a float32 raster with a band for each feature: .tif, .hdr or .img (ENVI), or .npy
+scale: null # multiply the input by this to bring it to the model's unit
+variable: null # the cube's name, in a file that holds several arrays
+band_axis: null # the axis of the bands, in an array that does not say
+nodata: null # the value that marks missing data, if the file does not say
+wavelengths: null # the band centres, if the file does not say
+device: auto # auto, cpu, cuda or cuda:1
+progress: true

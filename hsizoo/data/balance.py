@@ -1,0 +1,42 @@
+"""Classes cut down to one size, as in the D-Path-AE paper's Fig. 2."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from hsizoo.data.pixels import Pixels
+from hsizoo.data.scene import Scene
+from hsizoo.data.splits import Cut, RandomSplit
+from hsizoo.errors import check_range
+
+FLOOR = 100  # below the smallest class of the paper's scenes (105 pixels, on KSC), so it changes nothing there
+
+
+def balanced_size(targets: np.ndarray, floor: int) -> int:
+    """The smallest class's size, or else `floor`: one tiny class must not shrink all the others with it."""
+    return max(int(np.unique(targets, return_counts=True)[1].min()), floor)
+
+
+def at_most(targets: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """The ascending positions of `size` random members of each class, or of all that it has."""
+    order = np.lexsort((rng.random(len(targets)), targets))
+    rank = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
+    return np.sort(order[rank < size])
+
+
+@dataclass(frozen=True)
+class BalancedSplit(RandomSplit):
+    """The paper's protocol: balance all the labels first, then divide them. The pixels cut are in no set."""
+
+    train_fraction: float = 0.9
+    floor: int = FLOOR
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("split.floor", self.floor, at_least=1, whole=True)
+
+    def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
+        pixels = Pixels.of(scene.labels.index)
+        kept = pixels[at_most(pixels.targets, balanced_size(pixels.targets, self.floor), rng)]
+        return self.cut(kept, Fraction(str(self.train_fraction)), rng)

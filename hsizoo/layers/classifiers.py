@@ -1,0 +1,203 @@
+"""Classifiers that were fitted elsewhere, as arrays and batched tensor operations: codes (n, width) -> logits."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+LEAST_SHARE = 1e-6  # stands for a share of 0, whose logarithm would not be finite
+MAX_DEPTH = 512
+
+
+class Fitted(nn.Module):
+    """Holds arrays whose length only the fit knows: `load_state_dict` resizes them, and checks them.
+
+    Those that grow are declared with length 0, and share one length afterwards.
+    """
+
+    def __init__(self, width: int, classes: int, **arrays: Tensor) -> None:
+        super().__init__()
+        self.width, self.classes = width, classes
+        self.growing = [name for name, array in arrays.items() if array.shape[:1] == (0,)]
+        self.size = 0  # their length, which is 0 until the classifier is fitted
+        for name, array in arrays.items():
+            self.register_buffer(name, array)
+
+    @property
+    def values_per_code(self) -> int:
+        """About how many numbers `forward` holds at once for each code."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Derive what `forward` needs from the arrays, or raise ValueError if no fit can have given them."""
+        raise NotImplementedError
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        *_, faults = rest
+        if (first := state_dict.get(prefix + self.growing[0])) is not None:
+            self.size = len(first)
+            for name in self.growing:
+                old = self.get_buffer(name)
+                setattr(self, name, old.new_zeros(self.size, *old.shape[1:]))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+        if self.size and not faults and not self.get_buffer(self.growing[0]).is_meta:
+            try:
+                self.prepare()
+            except ValueError as fault:
+                faults.append(str(fault))
+
+
+class Neighbours(Fitted):
+    """The k nearest stored codes vote. The logits are the logarithms of the shares of the vote."""
+
+    codes: Tensor
+    targets: Tensor
+    centre: Tensor
+    slopes: Tensor
+    offsets: Tensor
+    group = 32
+    spare = 3  # further candidates, in case rounding has misplaced one of the k nearest
+
+    def __init__(self, width: int, classes: int, k: int = 5) -> None:
+        super().__init__(width, classes, codes=torch.zeros(0, width), targets=torch.zeros(0, dtype=torch.long))
+        self.k = k
+
+    @property
+    def values_per_code(self) -> int:
+        return self.size + min(self.k + self.spare, self.size) * (self.width + self.group + self.classes)
+
+    def prepare(self) -> None:
+        if not _within(self.targets, self.classes):
+            raise ValueError("A stored code belongs to no class.")
+        # |x - c|^2 ranks like |c|^2 - 2 x.c, which loses fewer digits near the origin.
+        centre = self.codes.mean(0)
+        centred, padding = self.codes - centre, -self.size % self.group
+        offsets = F.pad(centred.square().sum(1), (0, padding), value=torch.finfo(centred.dtype).max)
+        self.register_buffer("centre", centre, persistent=False)
+        self.register_buffer("slopes", F.pad(-2 * centred.T, (0, padding)).contiguous(), persistent=False)
+        self.register_buffer("offsets", offsets, persistent=False)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        k, candidates = min(self.k, self.size), min(self.k + self.spare, self.size)
+        ranks = torch.addmm(self.offsets, codes - self.centre, self.slopes)
+        # topk is slow and amin is fast, and the m lowest values lie in the m groups with the lowest minima.
+        groups = self.offsets.shape[0] // self.group
+        best = ranks.reshape(-1, self.group, groups).amin(1).topk(min(candidates, groups), largest=False).indices
+        members = (best[..., None] + torch.arange(self.group, device=codes.device) * groups).flatten(1)
+        near = members.gather(1, ranks.gather(1, members).topk(candidates, largest=False).indices)
+        near = near.clamp(max=self.size - 1)  # only a code that overflows can land on the padding
+
+        distances = (F.embedding(near, self.codes) - codes[:, None]).square().sum(2)
+        voters = self.targets[near.gather(1, distances.topk(k, largest=False).indices)]
+        votes = (voters[..., None] == torch.arange(self.classes, device=codes.device)).to(codes.dtype).sum(1)
+        return (votes / k).clamp(min=LEAST_SHARE).log()
+
+
+class SupportVectors(Fitted):
+    """One-against-one SVMs with the kernel exp(-gamma |x - s|^2). The class that wins most duels is first.
+
+    The support vectors are sorted by class, `counts[i]` for class i. With a[i, j] the sum of
+    `weights[s, j]` x kernel(x, s) over those of class i, the margin of i against j is
+    a[i, j] - a[j, i] + bias[i, j]. A class's logit is twice its worst margin: a ranking, not a calibrated
+    probability. Weights as large as C cancel in these sums, so they are taken in float64, as libsvm does.
+    """
+
+    vectors: Tensor
+    weights: Tensor
+    counts: Tensor
+    bias: Tensor
+    gamma: Tensor
+    slopes: Tensor
+    draw: Tensor
+    certain = 1e3  # the bias of a class against itself, and against one that had no training pixel
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__(
+            width,
+            classes,
+            vectors=torch.zeros(0, width),
+            weights=torch.zeros(0, classes, dtype=torch.float64),
+            counts=torch.zeros(classes, dtype=torch.long),
+            bias=torch.zeros(classes, classes, dtype=torch.float64),
+            gamma=torch.ones((), dtype=torch.float64),
+        )
+
+    @property
+    def values_per_code(self) -> int:
+        return 2 * self.size + 4 * self.classes**2
+
+    def prepare(self) -> None:
+        if not _within(self.counts, self.size + 1) or self.counts.sum() != self.size or not self.gamma > 0:
+            raise ValueError("The support vectors do not add up.")
+        self.sizes: list[int] = self.counts.tolist()
+        # The exponent is one product of these with (x, |x|^2, 1).
+        vectors = self.vectors.to(self.gamma)
+        norms = vectors.square().sum(1, keepdim=True)
+        slopes = self.gamma * torch.cat([2 * vectors, -torch.ones_like(norms), -norms], 1)
+        self.register_buffer("slopes", slopes, persistent=False)
+        # In libsvm a margin of exactly 0 is a win for the later class.
+        self.register_buffer("draw", -1e-30 * torch.ones_like(self.bias).float().tril(-1), persistent=False)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        x = codes.to(self.slopes.dtype)
+        norms = x.square().sum(1, keepdim=True)
+        kernel = (self.slopes @ torch.cat([x, norms, torch.ones_like(norms)], 1).T).exp_()
+        by_class = zip(self.weights.split(self.sizes), kernel.split(self.sizes), strict=True)
+        sums = torch.stack([w.T @ k if len(w) else (x[:, :1].T * 0).expand(self.classes, -1) for w, k in by_class])
+        margins = (sums - sums.transpose(0, 1) + self.bias[..., None]).to(codes.dtype)  # (classes, classes, n)
+        winner = (margins > self.draw[..., None]).to(codes.dtype).sum(1).T.argmax(1, keepdim=True)
+        logits = 2 * margins.amin(1).T
+        # Where no class wins all its duels, the one with most wins need not have the best worst margin.
+        is_winner = winner == torch.arange(self.classes, device=codes.device)
+        return torch.where(is_winner, logits.amax(1, keepdim=True) + 1e-3, logits)
+
+
+class Tree(Fitted):
+    """A decision tree. The logits are the logarithms of the classes' shares of a leaf's training pixels.
+
+    A code goes to `branches[node, 1]` if its `feature[node]` is above `threshold[node]`, else to
+    `branches[node, 0]`. Both branches of a leaf lead back to it.
+    """
+
+    branches: Tensor
+    feature: Tensor
+    threshold: Tensor
+    shares: Tensor
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__(
+            width,
+            classes,
+            branches=torch.zeros(0, 2, dtype=torch.long),
+            feature=torch.zeros(0, dtype=torch.long),
+            threshold=torch.zeros(0),
+            shares=torch.zeros(0, classes),
+        )
+
+    @property
+    def values_per_code(self) -> int:
+        return self.width + self.classes
+
+    def prepare(self) -> None:
+        if not _within(self.branches, self.size) or not _within(self.feature, self.width):
+            raise ValueError("The tree points outside itself.")
+        level, reached, self.depth = self.branches.new_zeros(1), 1, -1
+        while len(level) and reached <= self.size and self.depth < MAX_DEPTH:
+            below = self.branches[level]
+            level = below[(below != level[:, None]).any(1)].flatten()
+            reached, self.depth = reached + len(level), self.depth + 1
+        if len(level) or reached != self.size:
+            raise ValueError("The tree has a cycle, or nodes that nothing leads to.")
+
+    def forward(self, codes: Tensor) -> Tensor:
+        node = torch.zeros_like(codes[:, 0], dtype=torch.long)
+        branches = self.branches.flatten()
+        for _ in range(self.depth):
+            value = codes.gather(1, self.feature.index_select(0, node)[:, None])[:, 0]
+            node = branches.index_select(0, 2 * node + (value > self.threshold.index_select(0, node)).long())
+        return self.shares.index_select(0, node).clamp(min=LEAST_SHARE).log()
+
+
+def _within(numbers: Tensor, count: int) -> bool:
+    return bool(((numbers >= 0) & (numbers < count)).all())

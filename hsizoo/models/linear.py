@@ -1,0 +1,97 @@
+"""The reducers that need no gradient steps: PCA, ICA, and none at all."""
+
+import logging
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hsizoo.errors import InputError
+from hsizoo.layers.preprocess import PCA
+from hsizoo.models.recipe import Recipe
+from hsizoo.models.reducer import Reducer
+
+log = logging.getLogger(__name__)
+
+ICA_ITERATIONS = 1000
+
+
+class LinearReducer(Reducer):
+    """All the fitting happens as the fit starts. One idle epoch follows, for validation and callbacks."""
+
+    recipe = Recipe(epochs=1)
+
+    def fit_encoder(self, spectra: Tensor) -> None:
+        """Learn from the scaled spectra (n, bands) of the chosen training pixels."""
+
+    def configure_optimizers(self) -> Any:
+        return []
+
+    def on_fit_start(self) -> None:
+        self.fit_encoder(self.bank("train")[self.samples.to(self.device)][0].flatten(1))
+        self.fit_head()
+
+    def on_train_start(self) -> None:
+        pass
+
+    def training_step(self, block: Tensor, batch_idx: int) -> None:
+        # A ModelCheckpoint saves only when the step count has moved.
+        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
+        self.trainer.should_stop = True
+
+    def on_train_epoch_end(self) -> None:
+        pass
+
+
+class Raw(LinearReducer):
+    """The scaled bands themselves."""
+
+    name = "raw"
+
+    def __init__(self, bands: int, classes: int, **settings: Any) -> None:
+        super().__init__(bands, classes, **settings)
+        self.encoder = nn.Identity()
+
+    def choose_code_size(self, asked: int | None) -> int:
+        if asked is not None:
+            raise InputError("raw keeps every band, so it takes no model.code_size.")
+        return self.preprocess.bands
+
+
+class PrincipalComponents(LinearReducer):
+    name = "pca"
+    encoder: PCA
+    whiten = False
+
+    def __init__(self, bands: int, classes: int, **settings: Any) -> None:
+        super().__init__(bands, classes, **settings)
+        self.encoder = PCA(bands, self.code_size, self.whiten)
+
+    def count_parameters(self) -> dict[str, int]:
+        return {part: count + self.encoder.axes.numel() for part, count in super().count_parameters().items()}
+
+    def fit_encoder(self, spectra: Tensor) -> None:
+        self.encoder.fit(spectra, self.preprocess.used)
+
+
+class IndependentComponents(PrincipalComponents):
+    """FastICA: the rotation of the whitened principal components that makes them least Gaussian."""
+
+    name = "ica"
+    whiten = True
+
+    def fit_encoder(self, spectra: Tensor) -> None:
+        from sklearn.decomposition import FastICA
+        from sklearn.exceptions import ConvergenceWarning
+
+        super().fit_encoder(spectra)
+        axes = self.encoder.axes
+        if not (rank := int(axes.any(0).sum())):  # few pixels span fewer dimensions than the code has
+            return
+        ica = FastICA(whiten=False, max_iter=ICA_ITERATIONS, random_state=self.data.seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            ica.fit(self.encoder(spectra)[:, :rank].double().cpu().numpy())
+        if ica.n_iter_ >= ICA_ITERATIONS:
+            log.info("FastICA has not settled, as is usual when some components are noise. Only the tree can tell.")
+        axes[:, :rank] = axes[:, :rank] @ torch.from_numpy(ica.components_.T).to(axes)

@@ -1,0 +1,184 @@
+"""The reduce-then-classify study: its speed beside stock Lightning and scikit-learn, and its tables."""
+
+import argparse
+import logging
+import resource
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from scipy.io import loadmat
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+from torch.utils.data import DataLoader, TensorDataset
+
+import hsizoo
+from hsizoo.data.balance import BalancedSplit
+from hsizoo.models.reducer import classify
+from hsizoo.training.fit import fit
+from hsizoo.training.run import train
+from tests.reference.dpath import LiteralDPath
+from tests.reference.plain import PlainModule
+from tests.zoo import quiet_trainer
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+QUIET = {"accelerator": DEVICE, "enable_progress_bar": False}
+SEEDS = range(5)
+CODE_SIZES = {"indian_pines": 50, "salinas_a": 50, "ksc_spectra": 40}
+# Classes, balanced training pixels of each, bands and code size.
+SHAPES = {"ksc": (13, 95, 176, 40), "salinas_a": (6, 352, 204, 50), "pavia_center": (9, 2417, 102, 25)}
+PAVIA_CENTER = 1096, 715
+
+
+def timed(run):
+    started = time.perf_counter()
+    outcome = run()
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started, outcome
+
+
+def generated(classes, per_class, bands, seed=0):
+    """One row of spectra whose classes overlap a little. For timing only."""
+    rng, labels = np.random.default_rng(seed), np.arange(classes * per_class) % classes
+    basis, centres = (
+        np.random.default_rng(0).normal(size=(8, bands)),
+        np.random.default_rng(1).normal(size=(classes, 8)),
+    )
+    spectra = (1.5 * centres[labels] + rng.normal(size=(len(labels), 8))) @ basis
+    return spectra[None].astype(np.float32) + rng.random((1, len(labels), bands), np.float32), labels[None] + 1
+
+
+def training(arguments):
+    for name in arguments.shapes:
+        classes, per_class, bands, size = SHAPES[name]
+        cube, labels = generated(classes, per_class, bands)
+        data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit())
+
+        def ours(epochs, bands=bands, classes=classes, size=size, data=data):
+            model = hsizoo.create_model("dpath_ae", bands, classes, code_size=size)
+            return fit(lambda: model, data, QUIET | {"max_epochs": epochs}).model
+
+        def stock(epochs, bands=bands, size=size, spectra=ours(1).preprocess.cpu()(torch.from_numpy(cube[0]))):  # noqa: B008
+            loader = DataLoader(TensorDataset(spectra), 256, shuffle=True)
+            quiet_trainer(max_epochs=epochs, accelerator=DEVICE).fit(PlainModule(LiteralDPath(bands, size)), loader)
+
+        stock(1)
+        slow, fast = (timed(lambda run=run: run(arguments.epochs))[0] for run in (stock, ours))
+        print(
+            f"{name:<14}{arguments.epochs} epochs: stock {slow:.1f} s, ours {fast:.1f} s, {slow / fast:.2f}x",
+            flush=True,
+        )
+
+
+def labelling(arguments):
+    """scikit-learn is handed the codes; our time includes scaling and encoding the cube."""
+    classes, per_class, bands, size = SHAPES["pavia_center"]
+    spectra, labels = generated(classes, per_class, bands)
+    data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(spectra, labels), hsizoo.AllSplit())
+    rows, cols = round(PAVIA_CENTER[0] * arguments.share), PAVIA_CENTER[1]
+    cube = generated(classes, -(-rows * cols // classes), bands, seed=2)[0][0, : rows * cols].reshape(rows, cols, bands)
+    theirs = {"knn": KNeighborsClassifier(), "svm": SVC(C=100)}
+    for kind in arguments.classifiers:
+        model = hsizoo.create_model("dpath_ae", bands, classes, code_size=size, classifier=kind)
+        model = fit(lambda model=model: model, data, QUIET | {"max_epochs": 20}).model.eval()
+
+        def encode(image, model=model):
+            tiles = model.scan(model.match(image), embed=True)
+            return np.concatenate([tile.spread(codes, 0) for tile, codes in tiles], 1)
+
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        fast, ours = timed(lambda model=model: model.predict_scene(cube))
+        grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+        theirs[kind].fit(encode(spectra)[0], labels[0])
+        codes = encode(cube.reshape(1, -1, bands))[0]
+        slow, expected = timed(lambda kind=kind, codes=codes: theirs[kind].predict(codes))
+        same_codes = classify(model.head, torch.from_numpy(codes).to(DEVICE)).argmax(1).cpu().numpy() + 1
+        print(
+            f"{kind} ({model.head.size:,} stored codes), {rows * cols:,} pixels: scikit-learn {slow:.1f} s, "
+            f"ours {fast:.1f} s, {slow / fast:.1f}x; {(same_codes != expected).sum()} labels differ on the same "
+            f"codes, {(ours.ravel() != expected).sum()} in the map; peak memory grew {grown:.0f} MB",
+            flush=True,
+        )
+
+
+def load(name, root):
+    if name != "ksc_spectra":
+        return hsizoo.load_scene(name, root)
+    table = loadmat(Path(root) / "ksc/testKSC1.mat")["testKSC1"][None]
+    return hsizoo.Scene.from_arrays(table[..., :-1], table[..., -1] + 1, name=name)
+
+
+def rows(scene, label, name, rule=BalancedSplit, **settings):
+    """A Markdown row for each classifier: mean and deviation over the seeds."""
+    if name != "raw":
+        settings["code_size"] = CODE_SIZES[scene.name]
+    figures = {}
+    for seed in SEEDS:
+        data = hsizoo.SceneDataModule(scene, rule(0.9, seed=seed), seed=seed)
+
+        def make(data=data):
+            return hsizoo.create_model(name, data.bands, data.classes, **settings)
+
+        # Processor time, which other jobs on the machine hardly change. Run with OMP_NUM_THREADS=1.
+        with mock.patch("time.perf_counter", time.perf_counter if DEVICE == "cuda" else time.process_time):
+            result = train(make, data, QUIET | {"max_epochs": make().recipe.epochs}, whole_map=False).result
+        tested = {result["classifier"]: result["metrics"] | {"fit_seconds": result["seconds"]["fit"]}}
+        for kind, metrics in (tested | result["variants"]).items():
+            scorings = [metrics]
+            if outside := result.get("outside_training"):
+                scorings.append(outside["variants"].get(kind, outside["metrics"]))
+            scores = [100 * one[key] for one in scorings for key in ("oa", "aa", "kappa")]
+            figures.setdefault(kind, []).append([*scores, metrics["fit_seconds"]])
+    for kind, values in figures.items():
+        cells = (
+            f"{mean:.1f} ± {deviation:.1f}"
+            for mean, deviation in zip(np.mean(values, 0), np.std(values, 0, ddof=1), strict=True)
+        )
+        print(f"| {scene.name} | {label} | {kind} | {' | '.join(cells)} |", flush=True)
+
+
+def table(arguments):
+    for scene in (load(name, arguments.root) for name in arguments.scenes):
+        for name in arguments.models:
+            rows(scene, name, name)
+        rows(scene, "dpath_ae", "dpath_ae", classifier="joint")
+
+
+def studies(arguments):
+    for scene in (load(name, arguments.root) for name in arguments.scenes):
+        changes = [{"noise": noise} for noise in (0.01, 0.05, 0.1)]
+        changes += [{"merge": "concat"}, {"paths": 3}, {"layers": 2}, {"decoder_layers": 2}]
+        for change in changes:
+            rows(scene, change, "dpath_ae", **change)
+
+
+def balancing(arguments):
+    for name, balance in product(arguments.scenes, (True, False)):
+        rows(load(name, arguments.root), f"{balance=}", "dpath_ae", hsizoo.RandomSplit, balance=balance)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (training, labelling, table, studies, balancing)}
+    parser.add_argument("parts", nargs="*", default=["training", "labelling"], help=", ".join(parts))
+    parser.add_argument("--epochs", type=int, default=1000, help="of `training`")
+    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), help="of `training`")
+    parser.add_argument("--share", type=float, default=1.0, help="of Pavia Center's rows, in `labelling`")
+    parser.add_argument("--classifiers", nargs="+", default=["knn", "svm"], help="of `labelling`")
+    parser.add_argument("--root", help="the folder of scenes; ksc_spectra is its ksc/testKSC1.mat")
+    parser.add_argument("--scenes", nargs="+", default=list(CODE_SIZES))
+    parser.add_argument("--models", nargs="+", default=["raw", "pca", "ica", "naive_ae", "dpath_ae"])
+    arguments = parser.parse_args()
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    warnings.simplefilter("ignore")
+    for part in arguments.parts:
+        parts[part](arguments)
+
+
+if __name__ == "__main__":
+    main()
