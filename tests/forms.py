@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import rasterio
 import scipy.io
+from PIL import Image
 
 CRS = "EPSG:32616"
 TRANSFORM = rasterio.Affine(20, 0, 500_000, 0, -20, 4_480_000)
@@ -55,6 +56,12 @@ def raster(folder, array, name="scene.tif", **profile):
         rasterio.open(folder / name, "w", width=cols, height=rows, count=bands, dtype=array.dtype, **profile) as file,
     ):
         file.write(array.transpose(2, 0, 1))
+    return folder / name
+
+
+def tiff_pages(folder, array, name="pages.tif"):
+    first, *rest = (Image.fromarray(band) for band in array.transpose(2, 0, 1))
+    first.save(folder / name, save_all=True, append_images=rest)
     return folder / name
 
 
@@ -125,6 +132,7 @@ FORMS: dict[str, Callable[[Path, np.ndarray], Path]] = {
     "geotiff": raster,
     "geotiff_by_band": partial(raster, name="Forêt d'été #1!.TIF", interleave="band"),
     "geotiff_tiled": partial(raster, tiled=True, blockxsize=32, blockysize=32, compress="deflate"),
+    "tiff_pages": tiff_pages,
     "erdas": partial(raster, name="scene.img", driver="HFA"),
     "mat": mat,
     "mat73": partial(mat73, name="Forêt d'été.MAT"),

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from hsizoo.data.labels import Names, read_labels
 from hsizoo.data.readers.cubes import Wavelengths, find_cube
+from hsizoo.data.readers.features import is_vector
 from hsizoo.data.readers.formats import existing_file, open_variables
 from hsizoo.data.readers.planes import plane_shape
 from hsizoo.data.readers.variable import named
 from hsizoo.data.scene import Scene
-from hsizoo.data.vectors import is_vector
 
 
 def open_scene(

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.cube import Grid
+from hsizoo.data.readers.features import is_vector
 from hsizoo.data.readers.formats import existing_file, open_variables
 from hsizoo.data.readers.planes import MISSING, find_plane, read_ids
 from hsizoo.data.readers.variable import Variable, reading
 from hsizoo.data.scene import Labels
-from hsizoo.data.vectors import burn, is_vector, read_shapes
+from hsizoo.data.vectors import burn, read_shapes
 from hsizoo.errors import InputError
 
 log = logging.getLogger(__name__)

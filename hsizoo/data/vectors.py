@@ -2,29 +2,25 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hsizoo.data.cube import Grid
+from hsizoo.data.readers.features import read_features
 from hsizoo.data.readers.planes import MISSING
 from hsizoo.data.readers.variable import reading
 from hsizoo.errors import InputError
 
 log = logging.getLogger(__name__)
 
-DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
 CLASS_COLUMN = re.compile(r"(class|label|category)_?(id|value|code|name)?", re.IGNORECASE)
 NAME_COLUMN = re.compile(r"(class|label|category)_?(name)?|name", re.IGNORECASE)
 
 Shape = tuple[Any, int]  # a geometry in the cube's CRS, and its class id
-
-
-def is_vector(path: Path) -> bool:
-    return path.suffix.lower() in DRIVERS
 
 
 def read_shapes(
@@ -36,8 +32,7 @@ def read_shapes(
             f"The cube is not georeferenced, so the shapes in {path} cannot be placed on it. "
             "Give the labels as a raster of the cube's size."
         )
-    with reading(path):
-        crs, geometries, table = _read_layer(path, layer)
+    crs, geometries, table = read_features(path, layer)
     column = _class_column(path, table, column)
     drawn = [row for row, value in enumerate(table[column]) if value is not None and geometries[row]]
     if not drawn:
@@ -74,42 +69,6 @@ def burn(path: Path, shapes: Sequence[Shape], grid: Grid) -> np.ndarray:
 
 def _place(coordinates: Sequence[float]) -> str:
     return f"({coordinates[0]:.8g}, {coordinates[1]:.8g})"
-
-
-def _read_layer(path: Path, layer: str | None) -> tuple[str, list[Any], dict[str, list[Any]]]:
-    """The CRS, the geometries (None where empty) and the attributes by column."""
-    import fiona
-    from rasterio.features import is_valid_geom
-
-    source, drivers = path.absolute(), [DRIVERS[path.suffix.lower()]]
-    if path.suffix.lower() == ".shp":
-        beside = {each.name.lower() for each in source.parent.iterdir()}
-        for part in (f"{path.stem}.shx", f"{path.stem}.dbf"):
-            if part.lower() not in beside:
-                raise InputError(f"A shapefile is several files, and {part} is missing beside {path}.")
-    with fiona.open(source, enabled_drivers=drivers):
-        layers = fiona.listlayers(source)
-    if layer is None:
-        # QGIS keeps its styles in a GeoPackage as one more layer.
-        layers = [each for each in layers if each != "layer_styles"]
-    if (str(layer) not in layers) if layer is not None else len(layers) != 1:
-        raise InputError(f"Pick a layer of {path} with data.layer=NAME: {', '.join(layers)}.")
-    with fiona.open(source, layer=layers[0] if layer is None else str(layer), enabled_drivers=drivers) as found:
-        rows = list(found)
-        shapes = [row.geometry and row.geometry.__geo_interface__ for row in rows]
-        table = {key: [_cleaned(row.properties.get(key)) for row in rows] for key in found.schema["properties"]}
-        if not rows:
-            raise InputError(f"{path} holds no features.")
-        return found.crs_wkt, [each if each and is_valid_geom(each) else None for each in shapes], table
-
-
-def _cleaned(value: Any) -> Any:
-    """None for a blank, and the same text however its spaces and accents were typed."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", " ".join(value.split())) or None
-    return None if isinstance(value, float) and np.isnan(value) else value
 
 
 def _class_column(path: Path, table: Mapping[str, list[Any]], column: str | None) -> str:
@@ -159,9 +118,7 @@ def _classes(
         return ids, {}
     texts = [str(value) for value in table[column]]
     distinct = sorted(set(texts), key=lambda text: (text.casefold(), text))
-    if any("\ufffd" in text for text in distinct):
-        raise InputError(f"The class names in {path} are not UTF-8. Save it again with that encoding.")
-    for one, other in zip(distinct, distinct[1:], strict=False):
+    for one, other in pairwise(distinct):
         if one.casefold() == other.casefold():
             raise InputError(f"The column {column} of {path} has both '{one}' and '{other}'. Spell them alike.")
     id_of = {name: id_ for id_, name in known.items() if name in distinct}
@@ -174,7 +131,8 @@ def _reprojected(path: Path, geometries: list[Any], crs: str, grid: Grid) -> lis
     from rasterio.crs import CRS
     from rasterio.warp import transform_geom
 
-    own = CRS.from_wkt(crs) if crs else None
+    with reading(path):
+        own = CRS.from_string(crs) if crs else None
     if not own or not grid.crs or not (own.is_geographic or own.is_projected):
         log.warning("%s has no CRS, so it is taken to share the other's.", "The cube" if not grid.crs else path)
         return geometries

@@ -39,7 +39,7 @@ AXES = {
     "bil": ("lines", "bands", "samples"),
     "bip": ("lines", "samples", "bands"),
 }
-ENTRY = re.compile(r"^([^=\n{};]+)=[ \t]*(?:\s*\{([^}]*)\}|(.*))", re.MULTILINE)
+ENTRY = re.compile(r"^([^=\n{};]+)=[ \t]*(?:\s*\{([^}]*)\}|([^;\n]*))", re.MULTILINE)
 
 
 class Header:
@@ -58,7 +58,7 @@ class Header:
         return InputError(f"The ENVI header {self.path} has {found}; it should be {expected}.")
 
     def text(self, key: str, default: str = "") -> str:
-        return self.entries.get(key, default).partition(";")[0].strip().lower()
+        return self.entries.get(key, default).lower()
 
     def choice(self, key: str, choices: dict[str, Any], default: str = "") -> Any:
         if self.text(key, default) not in choices:

@@ -41,6 +41,8 @@ def open_gdal(path: Path) -> list[Variable]:
     dataset = open_dataset(path)
     if not dataset.count:
         return []
+    if dataset.driver == "GTiff" and dataset.count == 1 and dataset.subdatasets:
+        return _pages(path, len(dataset.subdatasets))
     # GDAL calls the fourth of four byte bands alpha even when it is the near infrared.
     alpha = dataset.count > 4 and dataset.colorinterp[-1] == ColorInterp.alpha
     masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
@@ -48,6 +50,10 @@ def open_gdal(path: Path) -> list[Variable]:
     dtype = np.dtype(np.float32) if alpha or masked else np.result_type(*set(dataset.dtypes))
     by_pixel = dataset.interleaving == Interleaving.pixel
     lock = threading.Lock()
+    # Strips of a tiled file decode each tile once only if the cache holds a whole row of tiles.
+    tall, wide = dataset.block_shapes[0]
+    row_of_blocks = tall * (dataset.width + 2 * wide) * dataset.count * dtype.itemsize
+    cache_bytes = min(max(CACHE_BYTES, row_of_blocks), 2 * CACHE_BYTES)
 
     def read(window: Window) -> np.ndarray:
         area = tuple((part.start, part.stop) for part in window[1:])
@@ -61,7 +67,7 @@ def open_gdal(path: Path) -> list[Variable]:
         if not values.size:
             return values
         # Left alone, the block cache grows to 5% of the machine's memory.
-        with lock, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        with lock, rasterio.Env(GDAL_CACHEMAX=cache_bytes):
             dataset.read(dataset.indexes[window[0]], window=area, out=values)
             if alpha or masked:
                 seen = dataset.read(count + 1, window=area) if alpha else dataset.read_masks(1, window=area)
@@ -76,7 +82,7 @@ def open_gdal(path: Path) -> list[Variable]:
             (count, *dataset.shape),
             dtype,
             read,
-            chunks=(count, *dataset.block_shapes[0]),
+            chunks=(count, tall, wide),
             band_axis=0,
             nodata=dataset.nodata,
             packing=(scales, offsets) if (scales != 1).any() or offsets.any() else None,
@@ -87,6 +93,16 @@ def open_gdal(path: Path) -> list[Variable]:
             **georeference(dataset),
         )
     ]
+
+
+def _pages(path: Path, count: int) -> list[Variable]:
+    """tifffile and ImageJ save an array as a page for each index of its first axis, whichever that is."""
+    pages = []
+    for number in range(1, count + 1):
+        with open_dataset(f"GTIFF_DIR:{number}:{path}") as page:
+            pages.append(page.read(1))
+    # A page of another size is a thumbnail.
+    return [Variable.holding("", np.stack([page for page in pages if page.shape == pages[0].shape]))]
 
 
 def _wavelengths(dataset: Any, tags: list[dict[str, str]]) -> tuple[float, ...] | None:
@@ -117,7 +133,9 @@ def _class_names(path: Path) -> dict[int, str]:
         return {id_: each.text for id_, each in enumerate(categories) if each.text}
     table = root.find(".//GDALRasterAttributeTable")
     if table is None:
-        return {}
+        # Our own maps repeat their names in tags, which survive the loss of the sidecar.
+        tags = ((re.fullmatch(r"CLASS_(\d+)", each.get("key", "")), each.text) for each in root.iter("MDI"))
+        return {int(key[1]): text for key, text in tags if key and text}
     columns = [each.findtext("Name", "").lower() for each in table.findall("FieldDefn")]
     name = next(filter(NAME_COLUMN.fullmatch, columns), "")
     first = float(table.get("Row0Min", 0))

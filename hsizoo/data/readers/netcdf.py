@@ -33,7 +33,10 @@ class Described:
 
     def number(self, *names: str) -> float | None:
         value = self.attribute(*names)
-        return None if value is None else float(np.ravel(value)[0])
+        try:
+            return float(np.ravel(value)[0])
+        except (TypeError, ValueError, IndexError):
+            return None
 
 
 def open_classic(path: Path) -> list[Variable]:
@@ -55,7 +58,7 @@ def interpret(arrays: Sequence[Described], written_by_gdal: bool) -> list[Variab
         return variables
     # GDAL writes each band as a variable of its own, with the bottom row first.
     found = {each.name: each for each in variables}
-    bands = []
+    bands: list[Variable] = []
     while band := found.pop(f"Band{len(bands) + 1}", None):
         bands.append(band)
     return [*found.values(), _stacked(bands)] if bands else variables
