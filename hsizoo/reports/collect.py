@@ -1,0 +1,136 @@
+"""Finds the runs under some folders, and counts what did not finish."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hsizoo.data.scene import Legend
+from hsizoo.errors import InputError
+from hsizoo.reports.folder import EARLIER, RESULT
+from hsizoo.reports.settings import Flat, protocol_settings
+
+_FORMAT = 1
+_FAILED = "failed.txt"
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A finished run, or one of the further classifiers (`variant`) that it scored on the same features."""
+
+    folder: Path
+    result: dict[str, Any]
+    settings: Flat
+    seeds: tuple[int, int]  # of the split, and of all else
+    variant: str = ""
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        return self.result["metrics"]
+
+    @property
+    def legend(self) -> Legend | None:
+        classes = self.metrics and self.metrics["per_class"]
+        return Legend(tuple(c["id"] for c in classes), tuple(c["name"] for c in classes)) if classes else None
+
+    @property
+    def scene(self) -> tuple[Any, ...]:
+        """Equal for runs on the same cube and labels. A benchmark's labels are pinned by their checksum."""
+        labels = self.result.get("labels_hash") if "data.labels" in self.settings else None
+        data = sorted((key, value) for key, value in self.settings.items() if key.startswith("data."))
+        return self.result["scene"]["name"], self.result["scene"]["hash"], labels, *data
+
+
+@dataclass
+class Found:
+    records: list[Record] = field(default_factory=list)
+    runs: int = 0
+    repeated: list[Path] = field(default_factory=list)
+    failed: list[Path] = field(default_factory=list)
+    unfinished: list[Path] = field(default_factory=list)
+    unreadable: list[Path] = field(default_factory=list)
+
+    def remarks(self) -> list[str]:
+        kinds = (
+            (self.failed, "job", f"failed (see {_FAILED})"),
+            (self.unfinished, "job", "not finished"),
+            (self.unreadable, "folder", f"left out, with a {RESULT} that is damaged or not from this `hsizoo train`"),
+            (self.repeated, "run", "left out for repeating the settings and the seed of another"),
+        )
+        return [
+            f"{counted(len(folders), noun)} {what}: "
+            + ", ".join(f"{folder.parent.name}/{folder.name}" for folder in folders[:5])
+            + (" and others." if len(folders) > 5 else ".")
+            for folders, noun, what in kinds
+            if folders
+        ]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def collect(roots: Iterable[Path]) -> Found:
+    """Only `result.json` is needed of a run, so that its weights may have been deleted or left on a cluster."""
+    found, seen = Found(), set[Any]()
+    for folder in dict.fromkeys(folder for root in roots for folder in _jobs(root)):
+        if not (folder / RESULT).exists():
+            (found.failed if (folder / _FAILED).exists() else found.unfinished).append(folder)
+            continue
+        try:
+            record = _read(folder)
+            # Fingerprints differ with the machine's own settings, but such a twin is no further sample.
+            twin = record.scene, frozenset(record.settings.items()), record.seeds, record.result["split_hash"]
+            marks = {record.result["fingerprint"], twin}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            found.unreadable.append(folder)
+            continue
+        if marks & seen:
+            found.repeated.append(folder)
+            continue
+        seen |= marks
+        found.runs += 1
+        found.records += [record, *(_variant(record, name) for name in record.result.get("variants") or ())]
+    if not found.records:
+        raise InputError(" ".join(["There is no finished run to report.", *found.remarks(), "Check runs=."]))
+    return found
+
+
+def _jobs(root: Path) -> list[Path]:
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Give runs= the folder of a sweep or of a run.")
+    jobs, walked = [], set()
+    for name, folders, files in os.walk(root, followlinks=True):
+        if (here := Path(name).resolve()) in walked:
+            folders.clear()
+            continue
+        walked.add(here)
+        is_job = RESULT in files or _FAILED in files or ".hydra" in folders
+        jobs += [here] if is_job else []
+        inner = (folder for folder in folders if not folder.startswith(".") and not (is_job and folder == EARLIER))
+        folders[:] = sorted(inner, key=lambda folder: (len(folder), folder))
+    return jobs
+
+
+def _read(folder: Path) -> Record:
+    result = json.loads((folder / RESULT).read_bytes())
+    if result["format"] != _FORMAT:
+        raise ValueError("another format")
+    seed = result["config"]["seed"]
+    seeds = result["config"]["split"].get("seed", seed), seed
+    return Record(folder, result, protocol_settings(result), seeds)
+
+
+def _variant(record: Record, name: str) -> Record:
+    """The run with another classifier's figures, and without those that only its own classifier has."""
+    metrics, outside = record.result["variants"][name], record.result.get("outside_training")
+    own = {
+        "metrics": metrics,
+        "validation": None,
+        "outside_training": outside and {"metrics": outside["variants"][name]},
+        "seconds": {"fit": metrics.get("fit_seconds")},
+        "curves": [],
+    }
+    return replace(record, result=record.result | own, variant=name)

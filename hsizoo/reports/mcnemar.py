@@ -1,0 +1,68 @@
+"""McNemar's exact test between runs that were scored on the same pixels."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from zipfile import BadZipFile
+
+import numpy as np
+
+from hsizoo.reports.collect import Record
+from hsizoo.reports.study import Row, grouped
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: Row
+    second: Row
+    seeds: tuple[int, int]  # the first run's
+    pixels: int
+    only_first: int  # the test pixels that the first run has right and the second wrong
+    only_second: int
+    p: float
+    adjusted: float = 1.0
+
+    @property
+    def lead(self) -> float:
+        """The first run's OA less the second's, in points."""
+        return 100 * (self.only_first - self.only_second) / self.pixels
+
+
+def exact_p(only_first: int, only_second: int) -> float:
+    """Two-sided: 2 P(X <= min(b, c)) for X ~ Binomial(b + c, 1/2)."""
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's step-down adjustment, which bounds the chance of any false finding among all the tests."""
+    ascending = np.argsort(p)
+    adjusted = np.empty_like(p)
+    adjusted[ascending] = np.maximum.accumulate(p[ascending] * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def compare(rows: list[Row]) -> list[Comparison]:
+    """A test for each pair of rows on each split that both have. Runs on one split are paired in the seeds' order."""
+    hits = {record: right for row in rows for record in row.records if (right := _right(record)) is not None}
+    splits = {row: grouped(filter(hits.__contains__, row.records), lambda r: r.result["split_hash"]) for row in rows}
+    tests = []
+    for first, second in combinations(rows, 2):
+        for digest, runs in splits[first].items():
+            for one, other in zip(runs, splits[second].get(digest, []), strict=False):
+                b, c = int((hits[one] & ~hits[other]).sum()), int((hits[other] & ~hits[one]).sum())
+                tests.append(Comparison(first, second, one.seeds, len(hits[one]), b, c, exact_p(b, c)))
+    adjusted = holm(np.array([test.p for test in tests]))
+    return [replace(test, adjusted=float(p)) for test, p in zip(tests, adjusted, strict=True)]
+
+
+def _right(record: Record) -> np.ndarray | None:
+    if record.variant or not record.metrics:
+        return None
+    try:
+        with np.load(record.folder / "split.npz") as split:
+            return split["predicted"] == split["test"][2]
+    except (OSError, EOFError, ValueError, BadZipFile):  # left behind, or cut short, when the runs were copied
+        return None

@@ -1,0 +1,89 @@
+"""What a run's config says about its protocol, as flat `group.key` settings."""
+
+import json
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import Any
+
+Flat = dict[str, Any]
+
+# The seeds; what tells only where a job ran and what it showed; and what other settings merely copy from.
+_NO_PART = {
+    *("seed", "split.seed"),
+    *("data.root", "side_by_side", "tsne", "trainer.accelerator", "trainer.default_root_dir", "trainer.logger"),
+    *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
+    *("paper", "data.train_fraction", "model._target_"),
+}
+_FILES = ("data.cube", "data.labels", "split.train", "split.test")
+_DISPLAY_ONLY = "hsizoo.training.callbacks.TestCurve"
+
+
+def protocol_settings(result: dict[str, Any]) -> Flat:
+    """Runs may be averaged only if these are equal. A setting that is null is the same as one that is absent."""
+    flat = dict(_flatten(result["config"]))
+    flat["model"], flat["version"] = result["method"], result["versions"]["hsizoo"]
+    flat["split"] = flat.pop("split._target_").rpartition(".")[2].removesuffix("Split").lower()
+    if "trainer.max_epochs" in flat and "model.epochs" in flat:
+        flat["model.epochs"] = flat.pop("trainer.max_epochs")
+    if isinstance(flat.get("trainer.devices"), list):  # how many sets the size of a step; which ones does not
+        flat["trainer.devices"] = len(flat["trainer.devices"])
+    if callbacks := [c for c in flat.pop("trainer.callbacks", []) if c != {"_target_": _DISPLAY_ONLY}]:
+        flat["trainer.callbacks"] = callbacks
+    for key in flat.keys() & _FILES:  # hashes vouch for the contents; the folder is the machine's
+        flat[key] = PureWindowsPath(str(flat[key])).name
+    if origin := result.get("init_from"):
+        flat["init_from"] = f"SHA-256 {origin[:8]}"
+    return {key: _plain(value) for key, value in flat.items()}
+
+
+def _flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if (key := f"{prefix}{name}") in _NO_PART or value is None:
+            continue
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _plain(value: Any) -> Any:
+    """A value that can be hashed."""
+    return json.dumps(value, ensure_ascii=False, sort_keys=True) if isinstance(value, list) else value
+
+
+def group_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def short(key: str) -> str:
+    return key.removeprefix("model.").removeprefix("split.").replace("_", " ")
+
+
+def shown(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "true", False: "false"}[value]
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def order(value: Any) -> tuple[int, float, str]:
+    """Sorts a mixture of absent values, numbers and words."""
+    return (1, value, "") if is_number(value) else (0 if value is None else 2, 0, shown(value))
+
+
+def describe_split(settings: Flat) -> str:
+    """Such as "spatial, 30% training, gap 10"."""
+    words = [settings["split"]]
+    for key, value in sorted(settings.items(), key=lambda item: ("fraction" not in item[0], item[0])):
+        if key == "split.train_fraction":
+            words.append(f"{100 * value:.6g}% training")
+        elif key == "split.val_fraction":
+            words += [f"{100 * value:.6g}% of it validation"] if value else []
+        elif key == "split.per_class":
+            words.append(f"{value} a class")
+        elif key.startswith("split."):
+            words.append(f"{short(key)} {shown(value)}")
+    return ", ".join(words)

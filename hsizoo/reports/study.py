@@ -1,0 +1,182 @@
+"""Runs sorted into rows that may be averaged, and rows into one study for each scene."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, Self, TypeVar
+
+from hsizoo.data.catalog import CATALOG
+from hsizoo.reports.collect import Record
+from hsizoo.reports.published import Published, published_for, titles
+from hsizoo.reports.settings import Flat, describe_split, group_of, order, short, shown
+
+T = TypeVar("T")
+
+SCORES = {"oa": "OA (%)", "aa": "AA (%)", "f1": "F1 (%)", "kappa": "Kappa (%)"}
+_SPLITS_IN_DETAIL = 3
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None  # the sample standard deviation; one run has none
+    runs: int
+
+    @classmethod
+    def of(cls, values: Iterable[float | None], scale: float = 1) -> Self | None:
+        known = [scale * value for value in values if value is not None]
+        return cls(fmean(known), stdev(known) if len(known) > 1 else None, len(known)) if known else None
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """Runs that differ in their seeds alone."""
+
+    records: list[Record]
+    split: str  # in words; equal for the rows of a study that may be compared
+
+    @property
+    def settings(self) -> Flat:
+        return self.records[0].settings
+
+    @property
+    def variant(self) -> str:
+        return self.records[0].variant
+
+    @property
+    def name(self) -> str:
+        classifier = self.variant or self.records[0].result.get("classifier")
+        return self.settings["model"] + (f" + {classifier}" if classifier else "")
+
+    @property
+    def title(self) -> str:
+        return " + ".join(titles().get(part, part) for part in self.name.split(" + "))
+
+    @property
+    def published(self) -> Published | None:
+        return None if self.variant else published_for(self.settings)
+
+    def score(self, key: str) -> Spread | None:
+        """In percent."""
+        return Spread.of(((record.metrics or {}).get(key) for record in self.records), 100)
+
+    def class_score(self, position: int, key: str) -> Spread | None:
+        return Spread.of((r.metrics["per_class"][position][key] for r in self.records if r.metrics), 100)
+
+    def figure(self, part: str, key: str, scale: float = 1) -> Spread | None:
+        """Any other number of the results."""
+        return Spread.of(((record.result[part] or {}).get(key) for record in self.records), scale)
+
+    def uncut_oa(self) -> Spread | None:
+        """Under a balanced split, the OA on every label outside training, including those that the split cut."""
+        scorings = (record.result.get("outside_training") for record in self.records)
+        return Spread.of((scoring["metrics"]["oa"] for scoring in scorings if scoring), 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    name: str
+    title: str
+    rows: list[Row]
+    varied: list[str]  # besides the model and the split
+
+    @property
+    def by_split(self) -> dict[str, list[Row]]:
+        return grouped(self.rows, lambda row: row.split)
+
+    def label(self, row: Row, among: list[Row]) -> str:
+        """The method, and whatever tells the row from that method's other rows `among` those shown."""
+        keys = differing([other for other in among if other.name == row.name], self.varied)
+        return ", ".join([row.title, *(f"{short(key)} {shown(row.settings.get(key))}" for key in keys)])
+
+    def in_detail(self, limit: int) -> dict[str, list[Row]]:
+        """The rows to show class by class and as maps, by split. Test scores have no say in the choice."""
+        if len(self.rows) <= limit:
+            return self.by_split
+        splits = list(self.by_split.items())
+        if len(splits) > _SPLITS_IN_DETAIL:
+            splits = [splits[0], splits[len(splits) // 2], splits[-1]]
+        return {split: rows if len(rows) <= limit else _one_for_each_method(rows) for split, rows in splits}
+
+
+def _one_for_each_method(rows: list[Row]) -> list[Row]:
+    choices = ([row for row in own if row.published] or own for own in grouped(rows, lambda row: row.name).values())
+    return [own[len(own) // 2] for own in choices]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def differing(rows: list[Row], keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if len({row.settings.get(key) for row in rows}) > 1]
+
+
+def studies(records: list[Record]) -> list[Study]:
+    scenes = sorted(grouped(records, lambda record: record.scene).items(), key=lambda item: item[0][0])
+    namesakes, numbers = Counter(scene[0] for scene, _ in scenes), Counter[str]()
+    made = []
+    for (name, *_), members in scenes:
+        title = CATALOG[name].title if name in CATALOG and "data.cube" not in members[0].settings else name
+        if namesakes[name] > 1:
+            numbers[name] += 1
+            name, title = f"{name} {numbers[name]}", f"{title} (cube and labels no. {numbers[name]})"
+        rows = [
+            Row(sorted(same, key=lambda record: record.seeds), split)
+            for split, part in _by_split(members).items()
+            for same in grouped(part, lambda record: (frozenset(record.settings.items()), record.variant)).values()
+        ]
+        varied = _varied(rows)
+        made.append(Study(name, title, _sorted(rows, varied), varied))
+    return made
+
+
+def _by_split(records: list[Record]) -> dict[str, list[Record]]:
+    """Where equal settings drew different pixels (a mask was edited, say), the pixels tell the splits apart."""
+    parts = {}
+    rules = grouped(records, lambda record: describe_split(record.settings))
+    for words, members in (part for rule in rules.items() for part in _by_split_seed(*rule)):
+        settings = members[0].settings
+        seeded = settings["split"] != "mask" or settings.get("split.val_fraction")
+        draws = {(record.seeds[0] if seeded else 0, record.result["split_hash"]) for record in members}
+        if len(draws) == len(dict(draws)):
+            parts[words] = members
+        else:
+            for digest, same in grouped(members, lambda record: record.result["split_hash"]).items():
+                parts[f"{words}, pixels {digest[:8]}"] = same
+    return parts
+
+
+def _by_split_seed(words: str, records: list[Record]) -> Iterator[tuple[str, list[Record]]]:
+    """`split.seed` follows `seed` unless the user fixed it, and then it is a setting like any other.
+
+    A run in which the two are equal fits either reading, so it serves in both.
+    """
+    fixed = {split for split, other in (record.seeds for record in records) if split != other}
+    if any(record.seeds[0] not in fixed for record in records):
+        yield words, [record for record in records if record.seeds[0] == record.seeds[1]]
+    for seed in sorted(fixed):
+        yield f"{words}, split seed {seed}", [record for record in records if record.seeds[0] == seed]
+
+
+def _varied(rows: list[Row]) -> list[str]:
+    """A model's setting has varied only if one method has it at two values: each method has defaults of its own."""
+    keys = [key for key in {key: 0 for row in rows for key in row.settings} if group_of(key) not in ("data", "split")]
+    of_models = [key for key in keys if key.startswith("model.")]
+    varied = {key for own in grouped(rows, lambda row: row.name).values() for key in differing(own, of_models)}
+    varied |= set(differing(rows, (key for key in keys if group_of(key) != "model")))
+    return sorted(varied, key=lambda key: (-len({row.settings.get(key) for row in rows}), key))
+
+
+def _sorted(rows: list[Row], varied: list[str]) -> list[Row]:
+    places = {name: place for place, name in enumerate(titles())}
+
+    def place(row: Row) -> tuple[Any, ...]:
+        split = [order(value) for key, value in sorted(row.settings.items()) if key.startswith("split.")]
+        method = places.get(row.settings["model"], len(places)), row.name
+        return row.settings["split"], split, row.split, method, [order(row.settings.get(key)) for key in varied]
+
+    return sorted(rows, key=place)

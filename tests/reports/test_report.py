@@ -1,0 +1,154 @@
+import csv
+import re
+import shutil
+import subprocess
+import sys
+from html import unescape
+
+import numpy as np
+import pytest
+
+from hsizoo.commands import main
+from hsizoo.reports import charts, plates
+from hsizoo.reports.formats import Cell, Line, Table, latex, markdown, text
+from tests.reports.handmade import run, study_of
+
+NASTY = "=<script>x</script> a|b *c* [d](e) 50% $_^{\\input{f}} & # \x1b[2J\nżółć 玉米"
+
+
+def sheet(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def nasty_report(tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    for seed in range(2):
+        for model in ("hmd2", NASTY):
+            run(root, model, seed, {"data.name": f"../{NASTY}"}, names=(NASTY, "[oats]"), wrong=range(seed + 3))
+    assert main(["report", f"runs={root}"]) == 0
+    return root / "report"
+
+
+def test_the_page_is_self_contained_and_holds_names_as_text(nasty_report):
+    page = (nasty_report / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert NASTY in unescape(page)
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
+
+
+def test_a_spreadsheet_runs_no_name(nasty_report):
+    first = sheet(nasty_report / "per_class.csv")[0]
+    assert first["class"].startswith("'=<script>")
+    assert float(first["recall_mean"]) == pytest.approx(96)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles(nasty_report, tmp_path):
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", nasty_report / "report.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace", check=False)
+    assert done.returncode == 0, done.stdout
+
+
+def test_names_stay_text_in_each_table_format():
+    table = Table(NASTY, ["Class", NASTY], [Line([Cell(NASTY), Cell("1.00", "± 0.10", bold=True)])], [NASTY])
+    assert "\x1b" not in text(table)
+    assert r"\input" not in latex([table])
+    assert r"50\% \$\_" in latex([table])
+    assert r"=&lt;script&gt;x&lt;/script&gt; a\|b \*c\* \[d\](e)" in markdown(table)
+    rows = [line for line in markdown(table).splitlines() if line.startswith("|")]
+    assert [len(re.findall(r"(?<!\\)\|", row)) for row in rows] == [3, 3, 3]
+
+
+def test_a_second_setting_gets_its_own_panels(tmp_path):
+    for model in ("hmd0", "hmd2"):
+        for rank in (10, 2, 5):
+            for refresh in (True, False):
+                settings = {"model.rank": rank, "model.refresh_batch_norm": refresh}
+                run(tmp_path, model, settings=settings, wrong=range(20 - rank + 30 * (not refresh)))
+    (chart,) = charts.sweep_charts(study_of(tmp_path))
+    stale, _, fresh, _ = chart.figure.axes
+    assert (stale.get_title("left"), len(stale.lines)) == ("refresh batch norm: false", 2)
+    assert stale.lines[0].get_xydata().ravel() == pytest.approx([2, 52, 5, 55, 10, 60])
+    assert fresh.lines[0].get_ydata() == pytest.approx([82, 85, 90])
+
+
+def test_a_splits_setting_can_be_the_axis(tmp_path):
+    for fraction, wrong in ((0.5, 5), (0.1, 30)):
+        run(tmp_path, settings={"split.train_fraction": fraction}, wrong=range(wrong))
+    (chart,) = charts.sweep_charts(study_of(tmp_path))
+    model, position_only = chart.figure.axes[0].lines
+    assert model.get_xydata().ravel() == pytest.approx([0.1, 70, 0.5, 95])
+    assert position_only.get_ydata() == pytest.approx([97, 97])
+
+
+def test_a_list_of_folders_with_bare_results_and_no_torch(tmp_path):
+    (run(tmp_path / "a") / "split.npz").unlink()
+    run(tmp_path / "b é", "cp", metrics=None, leakage=None)
+    (tmp_path / "a/7").mkdir()
+    (tmp_path / "a/7/failed.txt").write_text("out of memory")
+    script = "import sys; from hsizoo.commands import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
+    command = [sys.executable, "-c", script, "report", f"runs=[{tmp_path / 'a'},{tmp_path / 'b é'}]"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert re.search(r"hmd2 +1 +90.00 .*\n +published +99.41", done.stdout)
+    assert "1 job failed" in done.stdout
+    hmd2, cp = sheet(tmp_path / "a/report/summary.csv")
+    assert (hmd2["oa_mean"], hmd2["oa_std"], hmd2["published_oa"], cp["oa_mean"]) == ("90", "", "99.41", "")
+
+
+def test_a_report_replaces_its_own_files_and_no_others(tmp_path, capsys):
+    runs, output = tmp_path / "a,b", tmp_path / "paper"
+    scored = run(runs)
+    arguments = ["report", f"runs={runs}", f"output={output}"]
+    output.mkdir()
+    (output / "report.tex").write_text("my thesis")
+    assert main(arguments) == 1
+    assert "would replace" in capsys.readouterr().err
+    assert [file.read_text() for file in output.iterdir()] == ["my thesis"]
+
+    (output / "report.tex").rename(output / "thesis.tex")
+    assert main(arguments) == 0
+    assert (output / "indian_pines_confusion.pdf").exists()
+    shutil.rmtree(scored)
+    run(runs, metrics=None, leakage=None)
+    assert main(arguments) == 0
+    assert not (output / "indian_pines_confusion.pdf").exists()
+    assert (output / "thesis.tex").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "Give runs="), (["runs=nowhere"], "not a folder"), (["runs=."], "no finished run"), (["runs=[]"], "Give")],
+)
+def test_bad_arguments_are_named(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["report", *arguments]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_real_run_is_reported_without_its_scene(tmp_path, capsys):
+    from tests.zoo import toy_arrays
+
+    files = {name: tmp_path / f"{name}.npy" for name in ("cube", "labels")}
+    for path, array in zip(files.values(), toy_arrays(), strict=True):
+        np.save(path, array)
+    settings = ["data=custom", "split=random", "model.patch=3", "model.rank=2", "model.epochs=4"]
+    settings += [f"hydra.run.dir={tmp_path / 'run'}", *(f"data.{name}={path}" for name, path in files.items())]
+    assert main(["train", *settings]) == 0
+    oa = re.search(r"OA ([\d.]+)%", capsys.readouterr().out)[1]
+    for path in files.values():
+        path.unlink()
+
+    assert main(["report", f"runs={tmp_path}"]) == 0
+    assert re.search(rf"hmd2 +1 +{oa} ", capsys.readouterr().out)
+    figures = {file.stem for file in (tmp_path / "report").glob("*.pdf")}
+    assert figures == {"cube_maps", "cube_labelled_maps", "cube_confusion", "cube_curves"}
+    study = study_of(tmp_path)
+    _, truth, mapped = (
+        axes.images[0].get_array() for axes in list(plates.map_plates(study, study.rows))[1].figure.axes
+    )
+    with np.load(tmp_path / "run/split.npz") as split:
+        rows, cols, _ = split["test"]
+    assert 100 * (truth == mapped).all(-1)[rows, cols].mean() == pytest.approx(float(oa), abs=0.01)
