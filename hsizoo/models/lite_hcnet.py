@@ -1,6 +1,7 @@
 """Lite-HCNet (2023): two gated units of factorised convolutions, about 3,000 parameters in all."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -37,6 +38,11 @@ class NCAM(nn.Module):
         return (2 * whole * central - 0.4).sigmoid()
 
 
+def _weights_and_bias(convs: Iterable[Any]) -> tuple[list[Tensor], Tensor]:
+    """Of convolutions whose outputs are added: each one's kernel, and their joint bias."""
+    return [conv.weight for conv in convs], torch.stack([conv.bias for conv in convs]).sum(0)
+
+
 class Unit(nn.Module):
     """(n, bands, patch, patch) -> (n, bands): the patch mean of what the unit adds to its input.
 
@@ -63,25 +69,23 @@ class Unit(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         maps = self._expand(self._cross_planes(patches).flatten(2))
-        return self._reduce(self._cross_lines(maps.view(len(patches), -1, *patches.shape[2:])).flatten(2)).mean(2)
+        return self._reduce(self._cross_lines(maps.view(patches.shape[0], -1, *patches.shape[2:])).flatten(2)).mean(2)
 
     def _cross_planes(self, patches: Tensor) -> Tensor:
         """The sum of the three 3-D convolutions, as one 2-D convolution with the bands as channels."""
-        (one, two, three), reach = self.planes, self.reach
+        (one, two, three), bias = _weights_and_bias(self.planes)
+        reach = self.reach
         kernel = (
-            F.pad(one.weight, (0, 0, reach, reach))
-            + F.pad(two.weight, (reach, reach))
-            + F.pad(three.weight, (0, 0, 0, 0, reach, reach))
+            F.pad(one, (0, 0, reach, reach)) + F.pad(two, (reach, reach)) + F.pad(three, (0, 0, 0, 0, reach, reach))
         )
         kernel = self.along_bands(kernel[0, 0].movedim(0, -1)).permute(2, 3, 0, 1)
-        bias = (one.bias + two.bias + three.bias).repeat(len(kernel))  # type: ignore[operator, union-attr]
-        return F.conv2d(patches, kernel, bias, padding=reach).contiguous()
+        return F.conv2d(patches, kernel, bias.repeat(len(kernel)), padding=reach).contiguous()
 
     def _cross_lines(self, maps: Tensor) -> Tensor:
         """The sum of the two depthwise convolutions, as matrix products, whose gradients are far quicker."""
-        down, across = (self.along_patch(line.weight.flatten(1)) for line in self.lines)
-        bias = (self.lines[0].bias + self.lines[1].bias)[:, None, None]  # type: ignore[operator]
-        return (down @ maps).add_(maps @ across.mT).add_(bias)
+        lines, bias = _weights_and_bias(self.lines)
+        down, across = (self.along_patch(line.flatten(1)) for line in lines)
+        return (down @ maps).add_(maps @ across.mT).add_(bias[:, None, None])
 
     def _means(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """u and v of (n, channels, pixels), and of a map of ones."""

@@ -28,9 +28,10 @@ class CentreGate(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         rows, cols = maps.shape[1:3]
-        centre = F.normalize(maps[:, rows // 2, None, cols // 2, None], dim=3, eps=1e-8).to(maps.dtype)
-        lengths = (maps * maps).sum(3, keepdim=True).clamp(min=1e-16).sqrt()
-        return ((maps * centre).sum(3, keepdim=True) / lengths).sigmoid()
+        pixels = maps.flatten(1, 2)
+        centre = F.normalize(maps[:, rows // 2, None, cols // 2], dim=2, eps=1e-8)
+        cosines = (pixels @ centre.mT) / torch.linalg.vector_norm(pixels, dim=2, keepdim=True).clamp(min=1e-8)
+        return cosines.sigmoid().unflatten(1, (rows, cols))
 
 
 class Block(nn.Module):
@@ -41,12 +42,25 @@ class Block(nn.Module):
         self.expand = nn.Linear(inputs, middle)
         self.depthwise = nn.Conv2d(middle, middle, 3, stride, padding=1, groups=middle)
         self.gate, self.project = gate, nn.Linear(middle, outputs)
-        self.skips = inputs == outputs and stride == 1
+        self.strides, self.skips = stride > 1, inputs == outputs
 
     def forward(self, maps: Tensor) -> Tensor:
-        wide = self.depthwise(self.expand(maps).movedim(3, 1)).movedim(1, 3)
+        if self.strides:
+            wide = self._expand_and_stride(maps)
+        else:
+            wide = self.depthwise(self.expand(maps).movedim(3, 1)).movedim(1, 3)
         outputs = torch.relu(self.project(wide * self.gate(wide)))
         return outputs + maps if self.skips else outputs
+
+    def _expand_and_stride(self, maps: Tensor) -> Tensor:
+        """Nothing lies between the first two layers, so they are one dense convolution, and the large map between
+        them is never made. The expansion's bias meets the zero padding, and so becomes a small map.
+        """
+        taps, stride = self.depthwise.weight, self.depthwise.stride
+        ones = maps.new_ones(1, 1, *maps.shape[1:3])
+        bias = F.conv2d(ones, taps * self.expand.bias.view(-1, 1, 1, 1), self.depthwise.bias, stride, padding=1)
+        wide = F.conv2d(maps.movedim(3, 1), taps * self.expand.weight[..., None, None], None, stride, padding=1)
+        return wide.movedim(1, 3) + bias.movedim(1, 3).contiguous()
 
 
 class LSSAN(PatchMethod):
