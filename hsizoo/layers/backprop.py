@@ -49,6 +49,10 @@ def bare_step(optimizer: torch.optim.Optimizer) -> Callable[[], object]:
             state.extend([optimizer.state[w][key] for w in weights] for key in ("exp_avg", "exp_avg_sq", "step"))
             return
         means, squares, steps = state
+        if int(steps[0]) % 128 == 0:
+            # A dead unit's moments decay into subnormal numbers, which make the kernel ten times slower.
+            for moment in (*means, *squares):
+                moment.masked_fill_(moment.abs() < 1e-25, 0)
         settings = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
         grads: Any = [weight.grad for weight in weights]
         torch._foreach_add_(steps, one, alpha=1)

@@ -55,7 +55,6 @@ class Neighbours(Fitted):
     targets: Tensor
     centre: Tensor
     slopes: Tensor
-    offsets: Tensor
     group = 32
     spare = 3  # further candidates, in case rounding has misplaced one of the k nearest
 
@@ -70,19 +69,19 @@ class Neighbours(Fitted):
     def prepare(self) -> None:
         if not _within(self.targets, self.classes):
             raise ValueError("A stored code belongs to no class.")
-        # |x - c|^2 ranks like |c|^2 - 2 x.c, which loses fewer digits near the origin.
+        # |x - c|^2 ranks like (x, 1) . (-2 c, |c|^2), which loses fewer digits near the origin.
         centre = self.codes.mean(0)
         centred, padding = self.codes - centre, -self.size % self.group
         offsets = F.pad(centred.square().sum(1), (0, padding), value=torch.finfo(centred.dtype).max)
         self.register_buffer("centre", centre, persistent=False)
-        self.register_buffer("slopes", F.pad(-2 * centred.T, (0, padding)).contiguous(), persistent=False)
-        self.register_buffer("offsets", offsets, persistent=False)
+        slopes = torch.cat([F.pad(-2 * centred.T, (0, padding)), offsets[None]])
+        self.register_buffer("slopes", slopes, persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:
         k, candidates = min(self.k, self.size), min(self.k + self.spare, self.size)
-        ranks = torch.addmm(self.offsets, codes - self.centre, self.slopes)
+        ranks = F.pad(codes - self.centre, (0, 1), value=1.0) @ self.slopes
         # topk is slow and amin is fast, and the m lowest values lie in the m groups with the lowest minima.
-        groups = self.offsets.shape[0] // self.group
+        groups = self.slopes.shape[1] // self.group
         best = ranks.reshape(-1, self.group, groups).amin(1).topk(min(candidates, groups), largest=False).indices
         members = (best[..., None] + torch.arange(self.group, device=codes.device) * groups).flatten(1)
         near = members.gather(1, ranks.gather(1, members).topk(candidates, largest=False).indices)

@@ -17,7 +17,7 @@ from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
 from hsizoo.models.patch import PatchMethod
 
 # How many numbers a classifier works on at once: what a processor's cache holds, or enough to fill a GPU.
-CPU_VALUES, GPU_VALUES = 2**21, 2**27
+CPU_VALUES, GPU_VALUES = 2**20, 2**27
 JOINT_WIDTH = 64
 
 

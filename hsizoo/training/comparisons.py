@@ -25,8 +25,8 @@ def held_out(data: SceneDataModule) -> Pixels:
 def comparisons(model: Method, data: SceneDataModule, index: np.ndarray, fit_seconds: float) -> dict[str, Any]:
     """Those of `variants`, `outside_training` and `balance` that apply. `index` maps the `held_out` pixels."""
     found: dict[str, Any] = {}
-    others = held_out(data)
-    others = others[index[others.rows, others.cols] != NODATA]
+    others, seen = held_out(data), model.seen[data.survey.digest].mask(index.shape)  # a checkpoint's pixels too
+    others = others[((index != NODATA) & ~seen)[others.rows, others.cols]]
     rivals = _rival_maps(model, data, others) if isinstance(model, Reducer) and len(others) else {}
 
     def score(labels: np.ndarray, pixels: Pixels) -> dict[str, Any]:

@@ -18,11 +18,12 @@ class LiteralDPath(nn.Module):
     @classmethod
     def like(cls, model):
         """With the weights of an untrained `DPathAE`."""
-        literal = cls(model.preprocess.bands, model.code_size)
+        literal = cls(model.preprocess.bands, model.code_size).to(model.dtype)
         first = model.encoder[0].first[0]
         for path, weight, bias in zip(literal.paths, first.weight.chunk(2), first.bias.chunk(2), strict=True):
             path.load_state_dict({"weight": weight, "bias": bias})
         literal.decoder.load_state_dict(model.decoder[0].state_dict())
+        literal.output_norm.load_state_dict(model.decoder[-1].state_dict())
         return literal
 
     def encode(self, spectra):
