@@ -47,7 +47,7 @@ class LocalPath(nn.Module):
 
     def forward(self, taps: Tensor) -> Tensor:
         """(n, pixels, 9 x bands) -> (n, pixels, bands)"""
-        count = len(taps)
+        count = taps.shape[0]
         sums = self.neighbours.flatten(1).to(taps.dtype).expand(count, -1, -1)
         means = (self.neighbours.sum(2) / 9).to(taps.dtype).expand(count, -1, -1)
         bias: Tensor = self.conv.bias  # type: ignore[assignment]

@@ -82,6 +82,8 @@ class MultiScaleMethod(PatchMethod):
         self.scoring_batch, self.cpu_batch = (max(n // (depth * patch**2), 1) for n in (CARD_VOXELS, CPU_VOXELS))
 
     def features(self, patches: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # the batch has no size to go by
+            return self.extractor(patches)
         # A refresh of the statistics trains the norms alone, and needs its batch whole.
         scoring = not self.extractor.shared_norm[0].training
         if scoring and patches.is_cpu:

@@ -28,7 +28,7 @@ class SpectralFormer(PatchMethod):
         self.norm, self.head = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, classes)
 
     def features(self, patches: Tensor) -> Tensor:
-        bands = patches.flatten(0, 2).T.contiguous().view(patches.shape[3], len(patches), -1)
+        bands = patches.flatten(0, 2).T.contiguous().view(patches.shape[3], patches.shape[0], -1)
         tokens = self.sequencer(self.embed(torch.cat([bands.roll(1, 0), bands, bands.roll(-1, 0)], 2)))
         arrived = []
         for depth, layer in enumerate(self.layers):
