@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from hsizoo.checkpoint.export import export_onnx
     from hsizoo.checkpoint.weights import load, save
     from hsizoo.data.benchmarks import load_scene
     from hsizoo.data.custom import open_scene
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Imported on first use: torch and Lightning take seconds, which `hsizoo list` must not pay.
 _HOMES = {
+    "checkpoint.export": ("export_onnx",),
     "checkpoint.weights": ("load", "save"),
     "data.benchmarks": ("load_scene",),
     "data.custom": ("open_scene",),
@@ -45,6 +47,7 @@ __all__ = [
     "SpatialSplit",
     "create_model",
     "evaluate",
+    "export_onnx",
     "fine_tuning",
     "load",
     "load_scene",

@@ -19,7 +19,6 @@ from hsizoo.checkpoint.weights import holds_training_spectra
 from hsizoo.data.atomic import staged
 from hsizoo.data.maps import MapCoding
 from hsizoo.errors import InputError
-from hsizoo.layers import hog
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
@@ -109,7 +108,6 @@ def _convert(classifier: PatchClassifier, example: Tensor) -> Any:
     try:
         with _quiet():
             program = torch.export.export(classifier, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
-            program = program.run_decompositions({torch.ops.hsizoo.hog_sort.default: hog.forward})
             converted = torch.onnx.export(
                 program,
                 input_names=["patches"],

@@ -12,6 +12,7 @@ from hsizoo.checkpoint.header import is_safetensors, open_checkpoint
 from hsizoo.checkpoint.sources import FILE, is_remote, local_file
 from hsizoo.data.catalog import CATALOG
 from hsizoo.data.readers.formats import existing_file
+from hsizoo.errors import check_choice
 from hsizoo.reports.checkpoint import describe_checkpoint
 from hsizoo.reports.contents import describe_benchmark, describe_file
 
@@ -23,17 +24,20 @@ def main(arguments: list[str]) -> None:
         "hsizoo inspect", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("source", metavar="FILE", help="a path, a URL or a scene's name")
-    parser.add_argument("root", nargs="?", metavar="data.root=FOLDER", help="where to look for a scene")
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="data.root=FOLDER or data.layer=NAME")
     given = parser.parse_args(arguments)
-    print(describe(given.source.removeprefix("checkpoint="), given.root and given.root.removeprefix("data.root=")))
+    settings = dict(setting.partition("=")[::2] for setting in given.settings)
+    for key in settings:
+        check_choice("A setting of inspect", key, ("data.root", "data.layer"))
+    print(describe(given.source.removeprefix("checkpoint="), settings.get("data.root"), settings.get("data.layer")))
 
 
-def describe(source: str, root: str | None) -> str:
+def describe(source: str, root: str | None, layer: str | None) -> str:
     if not is_remote(source):
         path = local_file(source)
         if source in CATALOG and not path.is_file():
             return describe_benchmark(source, root)
         if path.name != FILE and path.suffix.lower() not in CHECKPOINTS and not is_safetensors(existing_file(path)):
-            return describe_file(path)
+            return describe_file(path, layer)
     with open_checkpoint(source) as header:
         return describe_checkpoint(header)

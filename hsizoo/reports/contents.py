@@ -9,18 +9,17 @@ import numpy as np
 
 from hsizoo.data.benchmarks import data_root, is_on_disk
 from hsizoo.data.catalog import CATALOG
+from hsizoo.data.readers.features import is_vector, read_features
 from hsizoo.data.readers.formats import open_variables
 from hsizoo.data.readers.planes import plane_axes
 from hsizoo.data.readers.variable import Variable, reading
 from hsizoo.data.readers.wavelengths import with_band_lists
-from hsizoo.data.vectors import DRIVERS, is_vector
 from hsizoo.terminal import printable
 
 Facts = list[tuple[str, str]]
 
 MAX_LISTED = 64  # arrays of a file, or values of a raster or a column
 MAX_COUNTED = 2**22  # pixels; the values of a larger raster are not counted, to stay quick
-MAX_FEATURES = 5000  # that are read of a layer
 
 
 def sheet(title: str, facts: Facts) -> str:
@@ -49,9 +48,9 @@ def describe_benchmark(name: str, root: str | None) -> str:
     return f"{sheet(f'{name}: {entry.title}', facts)}\n\n{sheet('Classes', classes)}"
 
 
-def describe_file(path: Path) -> str:
+def describe_file(path: Path, layer: str | None) -> str:
     with reading(path):
-        blocks = list(_layers(path) if is_vector(path) else _arrays(path))
+        blocks = list(_features(path, layer) if is_vector(path) else _arrays(path))
     return "\n\n".join([printable(path), *blocks])
 
 
@@ -110,19 +109,14 @@ def _values(plane: Variable) -> Facts:
     ]
 
 
-def _layers(path: Path) -> Iterator[str]:
-    import fiona
-
-    source, drivers = path.absolute(), [DRIVERS[path.suffix.lower()]]
-    with fiona.open(source, enabled_drivers=drivers):  # so that no other driver gets to list it
-        layers = fiona.listlayers(source)
-    for name in layers[:MAX_LISTED]:
-        with fiona.open(source, layer=name, enabled_drivers=drivers) as layer:
-            rows = [feature.properties for _, feature in zip(range(MAX_FEATURES), layer, strict=False)]
-            facts = [("CRS", _crs_name(layer.crs_wkt) or "not stated")]
-            facts += [(f"Column {key}", _tally([row.get(key) for row in rows])) for key in layer.schema["properties"]]
-            part = f", of which the first {len(rows):,} are counted" if len(layer) > len(rows) else ""
-            yield sheet(f"Layer {name} ({len(layer):,} features, {layer.schema['geometry']}{part})", facts)
+def _features(path: Path, layer: str | None) -> Iterator[str]:
+    crs, shapes, table = read_features(path, layer)
+    facts = [
+        ("Shapes", _tally([shape and shape["type"] for shape in shapes])),
+        ("CRS", _crs_name(crs) or "not stated"),
+        *((f"Column {key}", _tally(values)) for key, values in table.items()),
+    ]
+    yield sheet(f"{len(shapes):,} features", facts)
 
 
 def _tally(values: list[object]) -> str:
