@@ -37,7 +37,7 @@ def toy_scene(**size):
 def yaml_settings(name):
     """The settings of conf/model/<name>.yaml over the shared recipe."""
     merged = OmegaConf.merge(OmegaConf.load(CONF / "train.yaml").model, OmegaConf.load(CONF / f"model/{name}.yaml"))
-    return OmegaConf.to_container(merged)
+    return OmegaConf.to_container(merged, resolve=True)
 
 
 def small_model(name, bands=BANDS, classes=3, **settings):

@@ -33,7 +33,7 @@ class Fitted(nn.Module):
         """Derive what `forward` needs from the arrays, or raise ValueError if no fit can have given them."""
         raise NotImplementedError
 
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         *_, faults = rest
         if (first := state_dict.get(prefix + self.growing[0])) is not None:
             self.size = len(first)

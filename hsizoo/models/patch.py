@@ -46,7 +46,7 @@ class PatchMethod(Method):
         self.class_weights: Tensor | None = None
         self._loop: StepLoop | None = None
         self._refreshed: tuple[int, int] | None = None  # at which step, and from how many pixels
-        self._validated: dict[str, float] = {}
+        self.measured: dict[str, float] = {}  # held-out figures for the epoch under way
         self._random_state: dict[str, Tensor] = {}
 
     def features(self, patches: Tensor) -> Tensor:
@@ -134,9 +134,13 @@ class PatchMethod(Method):
     def on_train_epoch_end(self) -> None:
         assert self._loop is not None
         measured = {f"train/{name}": value for name, value in self._loop.end_epoch().items()}
-        self.log_dict(measured, prog_bar=True, sync_dist=True)
-        self.history.append({"epoch": self.current_epoch + 1, **measured, **self._validated})
-        self._validated = {}
+        if self.trainer.world_size > 1 or self.trainer.loggers:
+            self.log_dict(measured, prog_bar=True, sync_dist=True)
+        else:  # all that `log_dict` would do here, and it takes as long as a small network's step
+            self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in measured.items()})
+            self.trainer.progress_bar_metrics.update(measured)
+        self.history.append({"epoch": self.current_epoch + 1, **measured, **self.measured})
+        self.measured = {}
         if self.trainer.should_stop or self.current_epoch + 1 == self.trainer.max_epochs:
             self.refresh()  # in time for the last epoch's checkpoint
 
@@ -171,7 +175,7 @@ class PatchMethod(Method):
     def on_validation_end(self) -> None:
         if self._loop is not None:
             logged = self.trainer.callback_metrics
-            self._validated = {name: float(logged[name]) for name in logged if name.startswith("val/")}
+            self.measured |= {name: float(logged[name]) for name in logged if name.startswith("val/")}
 
     def test_step(self, samples: Tensor, batch_idx: int) -> None:
         self.log_dict(self.measure("test", samples), batch_size=len(samples), sync_dist=True)

@@ -85,8 +85,8 @@ def reconstruction_figure(model: Autoencoder, cube: Cube, pixels: Pixels) -> Fig
     pixels = pixels[pixels.targets.argsort()[:MAX_SPECTRA]]
     patches, _ = PatchBank(cube, pixels, model.tiler)[torch.arange(len(pixels), device=model.device)]
     with evaluating(model):
-        pairs = torch.stack([patches[:, model.margin, model.margin], model.reconstruct(patches)], 1)
-    pairs = pairs.masked_fill(~model.preprocess.used, torch.nan).cpu().numpy()
+        both = torch.stack([patches[:, model.margin, model.margin], model.reconstruct(patches)], 1)
+    pairs = both.masked_fill(~model.preprocess.used, torch.nan).cpu().numpy()
 
     columns = min(len(pixels), 4)
     rows = -(-len(pixels) // columns)
