@@ -60,7 +60,8 @@ def _sweep_chart(study: Study, rows: list[Row], key: str, numeric: bool) -> Char
         return row.settings.get(name) if key.startswith("split.") else _value(row, name)
 
     others = [other for other in others if len({value(row, other) for row in rows}) > 1]
-    held = grouped(rows, lambda row: ", ".join(f"{short(name)}: {shown(value(row, name))}" for name in others))
+    ordered = sorted(rows, key=lambda row: [order(value(row, other)) for other in others])
+    held = grouped(ordered, lambda row: ", ".join(f"{short(name)}: {shown(value(row, name))}" for name in others))
     # The other settings get a row of panels each; or the colours, if the methods do not need them.
     by_setting = bool(others) and len({row.name for row in rows}) == 1 and len(held) <= _MAX_LINES
     panels = [[item] for item in held.items()]
@@ -94,12 +95,9 @@ def _sweep_chart(study: Study, rows: list[Row], key: str, numeric: bool) -> Char
     cap_at_100(grid[0, 0])
     add_key(figure, dict(sorted(used.items(), key=lambda item: item[1] is _BASELINE)))
     spread = " Lines are means over the seeds, with one standard deviation to each side."
-    caption = f"OA and AA against {key}: {study.title}" + (f" (split: {rows[0].split})." if _one_split(rows) else ".")
+    subject = f"OA and AA{f' of {rows[0].title}' * by_setting} against {key}"
+    caption = study.caption(subject, rows)
     return Chart(short(key), caption + spread * any(len(row.records) > 1 for row in rows), figure)
-
-
-def _one_split(rows: list[Row]) -> bool:
-    return len({row.split for row in rows}) == 1
 
 
 def _setting_axis(axes: Axes, key: str, values: list[Any], numeric: bool) -> None:
@@ -115,7 +113,7 @@ def _setting_axis(axes: Axes, key: str, values: list[Any], numeric: bool) -> Non
 
 
 def cost_chart(study: Study, rows: list[Row]) -> Chart | None:
-    rows = [row for row in rows if row.score("oa") and row.figure("seconds", "fit")]
+    rows = [row for row in rows if row.score("oa")]
     if len(rows) < 2:
         return None
     costs = {

@@ -131,6 +131,7 @@ def _variant(record: Record, name: str) -> Record:
         "validation": None,
         "outside_training": outside and {"metrics": outside["variants"][name]},
         "seconds": {"fit": metrics.get("fit_seconds")},
+        "parameters": {"extractor": record.result["parameters"]["extractor"]},
         "curves": [],
     }
     return replace(record, result=record.result | own, variant=name)

@@ -89,7 +89,8 @@ def _map_figure(pictures: dict[str, np.ndarray], legend: Legend | None) -> Figur
     pitch = width * aspect + _LINE * (max(title.count("\n") for title in titles) + 2)
 
     named = legend and len(legend) <= MAX_NAMED_CLASSES
-    names = [one_line(f"{i} {name[:36]}") for i, name in zip(legend.ids, legend.names, strict=True)] if legend else []
+    classes = zip(legend.ids, legend.names, strict=True) if legend else ()
+    names = [name if name == f"class {id_}" else one_line(f"{id_} {name[:36]}") for id_, name in classes]
     columns = max(count for count in range(1, 7) if _key_width(names, count) < WIDTH)
     key = 0.155 * ceil(len(names) / columns) + 0.12 if named else 0
     height = 0.05 + pitch * ceil(len(pictures) / across) + key

@@ -62,7 +62,8 @@ def _thinned(cube: Cube, bands: list[int], step: int) -> np.ndarray:
 
     few = replace(cube, stored=stored, bad_bands=(), packing=None)  # the stretch would undo any packing
     rows = np.arange(0, cube.grid.rows, step)
-    height = min(cube.block[0], 512) if cube.block else 1
+    unblocked = 1 if step > 1 else max(_WINDOW_VALUES // (cube.grid.cols * cube.bands), 1)  # skipped rows stay unread
+    height = min(cube.block[0], 512) if cube.block else unblocked
     width = step * max(_WINDOW_VALUES // (height * cube.bands * step), 1)
     lefts = range(0, cube.grid.cols, width)
     strips = np.split(rows, np.flatnonzero(np.diff(rows // height)) + 1)

@@ -1,4 +1,4 @@
-"""The numbers of a report as CSV, unrounded and one fact to a column. Scores are in percent."""
+"""The numbers of a report as CSV, to ten digits and one fact to a column. Scores are in percent."""
 
 import csv
 from collections.abc import Iterable, Iterator
@@ -84,5 +84,6 @@ def write_sheet(path: Path, entries: Iterable[Entry]) -> None:
     if listed := list(entries):
         columns = list({key: 0 for entry in listed for key in entry})
         with path.open("w", newline="", encoding="utf-8") as file:
-            rows = ([entry.get(key) for key in columns] for entry in listed)
-            csv.writer(file).writerows(map(safe, row) for row in (columns, *rows))
+            sheet = csv.writer(file)
+            sheet.writerow(map(safe, columns))
+            sheet.writerows([safe(entry.get(key)) for key in columns] for entry in listed)

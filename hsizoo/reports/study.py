@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -84,6 +85,10 @@ class Study:
     def by_split(self) -> dict[str, list[Row]]:
         return grouped(self.rows, lambda row: row.split)
 
+    def caption(self, subject: str, rows: list[Row]) -> str:
+        splits = {row.split for row in rows}
+        return f"{subject}: {self.title}" + (f" (split: {splits.pop()})." if len(splits) == 1 else ".")
+
     def label(self, row: Row, among: list[Row]) -> str:
         """The method, and whatever tells the row from that method's other rows `among` those shown."""
         keys = differing([other for other in among if other.name == row.name], self.varied)
@@ -139,15 +144,21 @@ def _by_split(records: list[Record]) -> dict[str, list[Record]]:
     parts = {}
     rules = grouped(records, lambda record: describe_split(record.settings))
     for words, members in (part for rule in rules.items() for part in _by_split_seed(*rule)):
-        settings = members[0].settings
-        seeded = settings["split"] != "mask" or settings.get("split.val_fraction")
-        draws = {(record.seeds[0] if seeded else 0, record.result["split_hash"]) for record in members}
+        seeded = members[0].settings["split"] != "mask"
+        draws = {(record.seeds[0] if seeded else 0, _pixels(record)) for record in members}
         if len(draws) == len(dict(draws)):
             parts[words] = members
         else:
-            for digest, same in grouped(members, lambda record: record.result["split_hash"]).items():
+            for digest, same in grouped(members, _pixels).items():
                 parts[f"{words}, pixels {digest[:8]}"] = same
     return parts
+
+
+def _pixels(record: Record) -> str:
+    """Validation pixels change with the seed even under masks, which are then known by their test pixels' counts."""
+    if record.settings["split"] == "mask" and record.settings.get("split.val_fraction") and record.metrics:
+        return sha256(repr([row["test_pixels"] for row in record.metrics["per_class"]]).encode()).hexdigest()
+    return record.result["split_hash"]
 
 
 def _by_split_seed(words: str, records: list[Record]) -> Iterator[tuple[str, list[Record]]]:

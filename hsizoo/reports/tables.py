@@ -38,7 +38,7 @@ def summary_table(study: Study, *, brief: bool = False) -> Table:
     filled = {key for cells, *_ in lines for key in cells} - ({"f1", "extractor"} if brief else set())
     columns = {key: name for key, name in (words | numbers).items() if key in filled}
     return Table(
-        _caption(study, next(iter(splits)) if len(splits) == 1 else None, "Accuracy on the test pixels"),
+        study.caption("Accuracy on the test pixels", study.rows),
         list(columns.values()),
         [Line([cells.get(key, Cell("")) for key in columns], aside, ruled) for cells, aside, ruled in lines],
         _summary_notes(study),
@@ -124,7 +124,7 @@ def class_tables(study: Study, rows: list[Row]) -> list[Table]:
     across = -(-len(rows) // -(-len(rows) // _MODELS_ACROSS))
     return [
         Table(
-            _caption(study, rows[0].split, "Accuracy (%) for each class"),
+            study.caption("Accuracy (%) for each class", rows),
             ["No.", "Class", "Test pixels", *labels[start : start + across]],
             [Line(lead + cells[start : start + across], ruled=ruled) for lead, cells, ruled in body],
             ["A class is averaged over the runs in which it has test pixels."] * _has_gaps(rows),
@@ -151,13 +151,14 @@ def mcnemar_table(study: Study, rows: list[Row], tests: list[Comparison]) -> Tab
         return Cell(f"{-lead:+z.2f}", f"({single if len(own) == 1 else f'{found}/{len(own)}'})", found == len(own))
 
     return Table(
-        _caption(study, rows[0].split, "The row's OA less the column's, in points, with McNemar's exact test"),
+        study.caption("The row's OA less the column's, in points, with McNemar's exact test", rows),
         ["", *(study.label(row, rows) for row in tested[:-1])],
         [Line([Cell(study.label(row, rows)), *(cell(row, column) for column in tested[:-1])]) for row in tested[1:]],
         [
             f"Two runs are compared only on the same test pixels. In brackets: in how many such pairs of runs the "
             f"lead is significant at {LEVEL:g}, or for a single pair its p; bold if in all. The p-values have Holm's "
             f"correction for the table's {counted(len(tests), 'test')}.",
+            *["A run's further classifiers are not tested."] * any(row.variant for row in rows),
             "The test takes pixels as independent, but neighbouring pixels are not, so it overstates the evidence. "
             "It compares two fitted models, not two methods: weigh it against the spread over seeds.",
         ],
@@ -167,7 +168,7 @@ def mcnemar_table(study: Study, rows: list[Row], tests: list[Comparison]) -> Tab
 def settings_table(study: Study) -> Table:
     """What the summary leaves unsaid: each method's own settings, and those common to all."""
     keys = [key for key in {key: 0 for row in study.rows for key in row.settings} if key not in study.varied]
-    keys = [key for key in keys if group_of(key) != "split"]
+    keys = sorted(key for key in keys if group_of(key) != "split")
     own = differing(study.rows, keys)
 
     def listed(row: Row, chosen: list[str]) -> Cell:
@@ -178,11 +179,7 @@ def settings_table(study: Study) -> Table:
     lines += [Line([Cell(row.title), listed(row, own)]) for row in methods if own]
     seeds = sorted({record.seeds[1] for row in study.rows for record in row.records})
     lines.append(Line([Cell("Seeds"), Cell(", ".join(map(str, seeds)))]))
-    return Table(_caption(study, None, "The settings that were held fixed"), ["Model", "Settings"], lines, labels=2)
-
-
-def _caption(study: Study, split: str | None, subject: str) -> str:
-    return f"{subject}: {study.title}" + (f" (split: {split})." if split else ".")
+    return Table(study.caption("The settings that were held fixed", study.rows), ["Model", "Settings"], lines, labels=2)
 
 
 def _cell(value: Spread | None, bold: bool = False) -> Cell:

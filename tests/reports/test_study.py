@@ -185,3 +185,12 @@ def test_a_published_variance_is_not_shown_as_a_deviation(tmp_path):
 def test_the_hmd_values_give_the_papers_own_means(model, mean):
     values = [entry.values["oa"] for entry in entries() if entry.when["model"] == model]
     assert sum(values) / 3 == pytest.approx(mean, abs=0.011)
+
+
+def test_masks_stay_one_split_when_the_seed_draws_their_validation_pixels(tmp_path):
+    settings = {"split.train": "train.tif", "split.val_fraction": 0.1}
+    run(tmp_path, seed=0, split="masks", settings=settings)
+    run(tmp_path, seed=1, split="masks", settings=settings)
+    other = metrics(np.arange(2), np.arange(2), ("corn", "oats"))
+    run(tmp_path, seed=2, split="masks", settings=settings, metrics=other)
+    assert sorted(sizes(tmp_path)) == [1, 2]
