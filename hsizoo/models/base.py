@@ -18,6 +18,7 @@ from hsizoo.data.tiles import Border, Tile, Tiler
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.preprocess import Standardise
+from hsizoo.models.recipe import Recipe
 from hsizoo.progress import progress_bar
 
 
@@ -30,6 +31,7 @@ class Method(LightningModule):
 
     name: ClassVar[str]
     border: ClassVar[Border] = "zeros"
+    recipe: Recipe
     head: nn.Module  # the part that `count_parameters` leaves out of the extractor
 
     def __init__(self, preprocess: Standardise, classes: int, margin: int) -> None:
