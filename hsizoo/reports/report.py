@@ -107,7 +107,7 @@ def _detail_intro(study: Study, rows: list[Row]) -> str:
     if len(rows) < len(study.by_split[rows[0].split]):
         values = {key: dict.fromkeys(shown(r.settings[key]) for r in rows if key in r.settings) for key in study.varied}
         at = "; ".join(f"{key}={', '.join(own)}" for key, own in values.items() if own)
-        intro += f" Each method is shown once, at its paper's setting or else the middle one, never its best: {at}."
+        intro += f" Each method is shown once, at its paper's setting or else the middle one, whatever it scored: {at}."
     return intro
 
 
