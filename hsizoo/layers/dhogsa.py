@@ -1,5 +1,7 @@
 """MDHANet's dynamic HOG-driven self-attention (Eqs. 13-27). Fastest on channels-last maps."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -47,19 +49,29 @@ class LDRConv(nn.Module):
         self.depthwise = nn.Conv2d(out_channels, out_channels, 3, padding=1, groups=out_channels, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.depthwise(self.pointwise(self.arrange(x)))
+
+    def chunks(self, x: Tensor, count: int) -> Iterator[Tensor]:
+        """`self(x).chunk(count, dim=1)`, each made when asked for, so that the wide map never exists."""
+        arranged = self.arrange(x)
+        for mix, kernels in zip(self.pointwise.weight.chunk(count), self.depthwise.weight.chunk(count), strict=True):
+            yield F.conv2d(F.conv2d(arranged, mix), kernels, padding=1, groups=len(kernels))
+
+    def arrange(self, x: Tensor) -> Tensor:
+        """Eq. 16, beside the untouched half."""
         first, second = x.chunk(2, dim=1)
         hog = hog_sort(first, self.window)
         shares = hog.histograms / hog.histograms.sum(1, keepdim=True)
         # Resizing commutes with the projection, and is cheaper on 9 bins than on the channels.
         prior = self.prior(_resize(shares, *x.shape[2:]).permute(0, 2, 3, 1).to(x.dtype))
         pixels = torch.cat([hog.sort(first).permute(0, 2, 3, 1) + prior, second.permute(0, 2, 3, 1)], dim=3)
-        return self.depthwise(self.pointwise(pixels.permute(0, 3, 1, 2)))
+        return pixels.permute(0, 3, 1, 2)
 
 
 class DHOGSA(nn.Module):
     """Attention among pixels with similar gradients, on (N, channels, H, W) maps, with no skip or norm.
 
-    LDRConv gives Q1, K1, Q2, K2 and V, and V's gradients rank the pixels. BHOGR attends within `groups`
+    LDRConv gives V, Q1, K1, Q2 and K2, and V's gradients rank the pixels. BHOGR attends within `groups`
     consecutive runs of that ranking, FHOGR within as many interleaved ones, and the two are multiplied.
     """
 
@@ -72,17 +84,20 @@ class DHOGSA(nn.Module):
         self.project = nn.Conv2d(channels, channels, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        q1, k1, q2, k2, v = self.ldrconv(x).chunk(5, dim=1)
+        parts = self.ldrconv.chunks(x, 5)
+        v = next(parts)
         _, order, inverse, _ = hog_sort(v)
         length = order.shape[1]
         run = -(-length // self.groups)
-        by_bin = self._attend((q1, k1, v), order, inverse, [part.shape[1] for part in order.split(run, dim=1)])
+        by_bin = self._attend(
+            (next(parts), next(parts), v), order, inverse, [part.shape[1] for part in order.split(run, dim=1)]
+        )
 
         # Dealing the ranking out like cards makes the interleaved groups consecutive too.
         hands = [order[:, group :: self.groups] for group in range(min(self.groups, length))]
         dealt = torch.cat(hands, dim=1)
         place = torch.empty_like(dealt).scatter_(1, dealt, torch.arange(length, device=x.device).expand_as(dealt))
-        by_frequency = self._attend((q2, k2, v), dealt, place, [hand.shape[1] for hand in hands])
+        by_frequency = self._attend((next(parts), next(parts), v), dealt, place, [hand.shape[1] for hand in hands])
         return self.project(by_bin * by_frequency)
 
     def _attend(self, qkv: tuple[Tensor, ...], order: Tensor, inverse: Tensor, sizes: list[int]) -> Tensor:

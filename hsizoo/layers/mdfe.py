@@ -94,8 +94,9 @@ class Gates(nn.Module):
 
     def forward(self, volume: Tensor) -> Tensor:
         voxels = volume.permute(0, 2, 3, 4, 1)
-        plane = voxels.mean(1)
-        by_band = self.spectral(voxels.mean((2, 3, 4))[:, None]).sigmoid()
+        # Sums, because a CPU's bfloat16 mean first copies the whole volume to float32.
+        plane = voxels.sum(1) / voxels.shape[1]
+        by_band = self.spectral(voxels.sum(4).mean((2, 3))[:, None] / voxels.shape[4]).sigmoid()
         by_pixel = self.spatial(plane.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).sigmoid()
         by_channel = self.channel(plane.mean((1, 2), keepdim=True)).sigmoid()
         gated = voxels * (by_pixel * by_channel)[:, None] * by_band[:, 0, :, None, None, None]

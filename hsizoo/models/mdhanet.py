@@ -18,7 +18,7 @@ from hsizoo.models.recipe import Recipe
 POOL, COLLAPSED, FEATURES = 7, 256, 64
 # Voxels (spectral slices x pixels) that are scored at once: 128 of the paper's patches on a card, and on a
 # CPU few enough to stay in its cache.
-CARD_VOXELS, CPU_VOXELS = 128 * 8 * 19**2, 4 * 8 * 19**2
+CARD_VOXELS, CPU_VOXELS = 128 * 8 * 19**2, 8 * 8 * 19**2
 
 
 class Network(nn.Module):
@@ -37,10 +37,18 @@ class Network(nn.Module):
             nn.Conv2d(FEATURES, FEATURES, 3, padding=1),
         )
 
+    @property
+    def scoring(self) -> bool:
+        """No norm needs its batch. That is more than evaluation mode, in which a refresh trains the norms."""
+        return not self.shared_norm[0].training
+
     def forward(self, patches: Tensor) -> Tensor:
         volume = self.mdfe(patches.permute(0, 3, 1, 2))
         if self.attention is not None:
             volume = volume + spatial(self.attention, volume)
+        if self.scoring:  # what the max pool drops matters only to the norms' statistics
+            pooled = volume.shape[4] // POOL * POOL
+            volume = volume[..., :pooled, :pooled]
         pixels = spectral(self.collapse, volume).squeeze(2).permute(0, 2, 3, 1)
         pixels = self.shared_norm(pixels.flatten(1, 2)[..., None].permute(0, 3, 1, 2)).view_as(pixels)
         return self.finish(pixels.permute(0, 3, 1, 2)).mean((2, 3))
@@ -84,15 +92,12 @@ class MultiScaleMethod(PatchMethod):
     def features(self, patches: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # the batch has no size to go by
             return self.extractor(patches)
-        # A refresh of the statistics trains the norms alone, and needs its batch whole.
-        scoring = not self.extractor.shared_norm[0].training
+        scoring = self.extractor.scoring
         if scoring and patches.is_cpu:
             return torch.cat([self.extractor(some) for some in patches.split(self.cpu_batch)])
         # Only the two usual batches repay compiling. Remainders and refreshes would each need their own graph.
-        usual = (
-            len(patches) == self.scoring_batch if scoring else self.training and len(patches) == self.recipe.batch_size
-        )
-        if self.torch_compile and usual and runs_triton(patches.device):
+        usual = self.scoring_batch if scoring else self.recipe.batch_size if self.training else None
+        if self.torch_compile and len(patches) == usual and runs_triton(patches.device):
             return compiled_forward()(self.extractor, patches)
         return self.extractor(patches)
 

@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 from hsizoo.errors import InputError
 from hsizoo.layers import dhogsa
@@ -30,14 +31,14 @@ def network(model):
     ],
 )
 def test_equals_the_literal_model_in_training_and_with_folded_norms(method, settings, reading):
-    fast, plain = method(5, 3, patch=7, components=5, **settings).double(), literal.MDHANet(5, 3, **reading).double()
+    fast, plain = method(5, 3, patch=9, components=5, **settings).double(), literal.MDHANet(5, 3, **reading).double()
     for layer in plain.modules():
         if isinstance(layer, nn.BatchNorm3d):
             nn.init.uniform_(layer.weight, 0.5, 2)
             nn.init.uniform_(layer.bias, -0.5, 0.5)
             layer.momentum = 1
     literal.copy_weights(plain, network(fast))
-    patches = torch.randn(3, 7, 7, 5, dtype=torch.float64)
+    patches = torch.randn(3, 9, 9, 5, dtype=torch.float64)
 
     def logits_and_gradients(model, x):
         logits = model(x)
@@ -70,13 +71,15 @@ def test_parameter_counts(method, settings, count):
 @pytest.mark.parametrize(("patch", "published"), [(19, 3.7215e9), (9, 0.8351e9)])
 def test_multiply_adds_match_table_7(patch, published):
     """Counted as thop does: convolutions, linear layers and four for each batch-norm element."""
-    model, counts = MDHANet(200, 16, patch).to("meta"), []
+    model, norms = MDHANet(200, 16, patch).to("meta"), []
     for layer in model.modules():
-        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear | nn.BatchNorm2d):
-            each = 4 if isinstance(layer, nn.BatchNorm2d) else layer.weight[0].numel()
-            layer.register_forward_hook(lambda _, x, y, each=each: counts.append(each * y.numel()))
-    model(torch.empty(2, patch, patch, 16, device="meta"))
-    assert sum(counts) / 2 == pytest.approx(published, rel=0.003)
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.register_forward_hook(lambda _, x, y: norms.append(4 * y.numel()))
+    with FlopCounterMode(display=False) as counter:
+        model(torch.empty(2, patch, patch, 16, device="meta"))
+    flops, aten = counter.get_flop_counts()["Global"], torch.ops.aten
+    counted = (flops[aten.convolution] + flops[aten.mm] + flops[aten.addmm]) / 2 + sum(norms)
+    assert counted / 2 == pytest.approx(published, rel=0.003)
 
 
 def test_a_refresh_sees_whole_batches():

@@ -76,8 +76,8 @@ class DHOGSA(nn.Module):
         prior = self.prior(histograms / histograms.sum(1, keepdim=True))
         first = first + F.interpolate(prior, x.shape[2:], mode="bilinear")
         parts = self.depthwise(self.pointwise(torch.cat([first, second], dim=1))).chunk(5, dim=1)
-        order = global_order(parts[4])
-        q1, k1, q2, k2, v = (gather(part, order) for part in parts)
+        order = global_order(parts[0])
+        v, q1, k1, q2, k2 = (gather(part, order) for part in parts)
         fused = self.attend(q1, k1, v, interleaved=False) * self.attend(q2, k2, v, interleaved=True)
         return self.project(gather(fused, order.argsort()).view_as(x))
 
