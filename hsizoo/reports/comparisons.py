@@ -12,6 +12,10 @@ def comparison_lines(result: dict[str, Any]) -> list[str]:
     if outside := result.get("outside_training"):
         scores = _scores({result.get("classifier", ""): outside["metrics"], **outside["variants"]})
         lines.append(f"On all {outside['pixels']:,} labelled pixels outside training: {scores}.")
+    if split := result.get("balanced_split"):
+        lines.append(
+            f"The split first cut each class to at most {split['largest_class']:,} pixels: {split['kept']:,} in all."
+        )
     if "balance" in result:
         lines.extend(_balance(result["balance"]))
     return lines

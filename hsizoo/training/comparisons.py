@@ -23,7 +23,7 @@ def held_out(data: SceneDataModule) -> Pixels:
 
 
 def comparisons(model: Method, data: SceneDataModule, index: np.ndarray, fit_seconds: float) -> dict[str, Any]:
-    """Those of `variants`, `outside_training` and `balance` that apply. `index` maps the `held_out` pixels."""
+    """The entries that apply to this model and this split. `index` maps at least the `held_out` pixels."""
     found: dict[str, Any] = {}
     others, seen = held_out(data), model.seen[data.survey.digest].mask(index.shape)  # a checkpoint's pixels too
     others = others[((index != NODATA) & ~seen)[others.rows, others.cols]]
@@ -41,6 +41,8 @@ def comparisons(model: Method, data: SceneDataModule, index: np.ndarray, fit_sec
             for kind, labels in rivals.items()
         }
     if isinstance(data.rule, BalancedSplit):
+        kept = np.bincount((data.split.train + data.split.val + data.split.test).targets)
+        found["balanced_split"] = {"kept": int(kept.sum()), "largest_class": int(kept.max())}
         found["outside_training"] = {
             "pixels": len(others),
             "metrics": score(index, others),

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import resource
 import time
 import warnings
 from itertools import product
@@ -11,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from lightning import Callback
 from scipy.io import loadmat
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
@@ -18,7 +18,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import hsizoo
 from hsizoo.data.balance import BalancedSplit
-from hsizoo.models.reducer import classify
 from hsizoo.training.fit import fit
 from hsizoo.training.run import train
 from tests.reference.dpath import LiteralDPath
@@ -53,57 +52,71 @@ def generated(classes, per_class, bands, seed=0):
     return spectra[None].astype(np.float32) + rng.random((1, len(labels), bands), np.float32), labels[None] + 1
 
 
-def training(arguments):
-    for name in arguments.shapes:
-        classes, per_class, bands, size = SHAPES[name]
-        cube, labels = generated(classes, per_class, bands)
-        data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit())
+class Laps(Callback):
+    def __init__(self):
+        self.times = []
 
-        def ours(epochs, bands=bands, classes=classes, size=size, data=data):
-            model = hsizoo.create_model("dpath_ae", bands, classes, code_size=size)
-            return fit(lambda: model, data, QUIET | {"max_epochs": epochs}).model
-
-        def stock(epochs, bands=bands, size=size, spectra=ours(1).preprocess.cpu()(torch.from_numpy(cube[0]))):  # noqa: B008
-            loader = DataLoader(TensorDataset(spectra), 256, shuffle=True)
-            quiet_trainer(max_epochs=epochs, accelerator=DEVICE).fit(PlainModule(LiteralDPath(bands, size)), loader)
-
-        stock(1)
-        slow, fast = (timed(lambda run=run: run(arguments.epochs))[0] for run in (stock, ours))
-        print(
-            f"{name:<14}{arguments.epochs} epochs: stock {slow:.1f} s, ours {fast:.1f} s, {slow / fast:.2f}x",
-            flush=True,
-        )
+    def on_train_epoch_end(self, trainer, module):
+        self.times.append(time.perf_counter())
 
 
-def labelling(arguments):
+def fit_dpath(cube, labels, size, options, **settings):
+    data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit())
+    model = hsizoo.create_model("dpath_ae", data.bands, data.classes, code_size=size, **settings)
+    return fit(lambda: model, data, QUIET | options).model.eval()
+
+
+def time_training(name, epochs):
+    classes, per_class, bands, size = SHAPES[name]
+    cube, labels = generated(classes, per_class, bands)
+    spectra = fit_dpath(cube, labels, size, {"max_epochs": 1}).preprocess.cpu()(torch.from_numpy(cube[0]))
+
+    def stock(**options):
+        loader = DataLoader(TensorDataset(spectra), 256, shuffle=True)
+        quiet_trainer(accelerator=DEVICE, **options).fit(PlainModule(LiteralDPath(bands, size)), loader)
+
+    stock(max_epochs=1)
+    laps = Laps(), Laps()
+    slow, _ = timed(lambda: stock(max_epochs=epochs, callbacks=[laps[0]]))
+    fast, _ = timed(lambda: fit_dpath(cube, labels, size, {"max_epochs": epochs, "callbacks": [laps[1]]}))
+    medians = [1e3 * np.median(np.diff(one.times)) for one in laps]  # which other jobs disturb less
+    print(
+        f"{name}, {epochs} epochs: stock {slow:.1f} s, ours {fast:.1f} s, {slow / fast:.2f}x; "
+        f"median epoch {medians[0]:.1f} and {medians[1]:.1f} ms, {medians[0] / medians[1]:.2f}x",
+        flush=True,
+    )
+
+
+def time_labelling(kind, share):
     """scikit-learn is handed the codes; our time includes scaling and encoding the cube."""
     classes, per_class, bands, size = SHAPES["pavia_center"]
     spectra, labels = generated(classes, per_class, bands)
-    data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(spectra, labels), hsizoo.AllSplit())
-    rows, cols = round(PAVIA_CENTER[0] * arguments.share), PAVIA_CENTER[1]
-    cube = generated(classes, -(-rows * cols // classes), bands, seed=2)[0][0, : rows * cols].reshape(rows, cols, bands)
-    theirs = {"knn": KNeighborsClassifier(), "svm": SVC(C=100)}
+    rows, cols = round(PAVIA_CENTER[0] * share), PAVIA_CENTER[1]
+    cube = generated(classes, -(-rows * cols // classes), bands, seed=2)[0][:, : rows * cols]
+    model = fit_dpath(spectra, labels, size, {"max_epochs": 5}, classifier=kind)
+
+    def encode(row):
+        return torch.cat([codes for _, codes in model.scan(model.match(row), embed=True)]).cpu().numpy()
+
+    fast, ours = timed(lambda: model.predict_scene(cube.reshape(rows, cols, bands)))
+    theirs = {"knn": KNeighborsClassifier(), "svm": SVC(C=100)}[kind].fit(encode(spectra), labels[0])
+    codes = encode(cube)
+    slow, expected = timed(lambda: theirs.predict(codes))
+    print(
+        f"{kind} ({model.head.size:,} stored codes), {rows * cols:,} pixels: scikit-learn {slow:.1f} s, "
+        f"ours {fast:.1f} s, {slow / fast:.1f}x; {(ours.ravel() != expected).sum()} labels differ",
+        flush=True,
+    )
+
+
+def training(arguments):
+    for name in arguments.shapes:
+        time_training(name, arguments.epochs)
+
+
+def labelling(arguments):
     for kind in arguments.classifiers:
-        model = hsizoo.create_model("dpath_ae", bands, classes, code_size=size, classifier=kind)
-        model = fit(lambda model=model: model, data, QUIET | {"max_epochs": 20}).model.eval()
-
-        def encode(image, model=model):
-            tiles = model.scan(model.match(image), embed=True)
-            return np.concatenate([tile.spread(codes, 0) for tile, codes in tiles], 1)
-
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        fast, ours = timed(lambda model=model: model.predict_scene(cube))
-        grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-        theirs[kind].fit(encode(spectra)[0], labels[0])
-        codes = encode(cube.reshape(1, -1, bands))[0]
-        slow, expected = timed(lambda kind=kind, codes=codes: theirs[kind].predict(codes))
-        same_codes = classify(model.head, torch.from_numpy(codes).to(DEVICE)).argmax(1).cpu().numpy() + 1
-        print(
-            f"{kind} ({model.head.size:,} stored codes), {rows * cols:,} pixels: scikit-learn {slow:.1f} s, "
-            f"ours {fast:.1f} s, {slow / fast:.1f}x; {(same_codes != expected).sum()} labels differ on the same "
-            f"codes, {(ours.ravel() != expected).sum()} in the map; peak memory grew {grown:.0f} MB",
-            flush=True,
-        )
+        time_labelling(kind, arguments.share)
 
 
 def load(name, root):

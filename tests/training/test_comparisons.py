@@ -64,6 +64,7 @@ def test_the_second_scoring_has_every_label_but_the_learnt_ones_also_under_refit
     outside = plain["outside_training"]
     assert outside["pixels"] == np.sum(outside["metrics"]["confusion"]) == sum(SIZES) - 182
     assert refitted["outside_training"] == outside
+    assert "at most 100 pixels: 203 in all" in summarise(plain)
     assert "On all 271 labelled pixels outside training: knn OA" in summarise(plain)
 
 
