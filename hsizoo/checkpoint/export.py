@@ -23,7 +23,6 @@ from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
 
-OPSET = 20
 PROBES = 16  # patches that the graph is checked on
 # Sorting, voting and thresholds can turn a rounding error into another answer, but only for a rare patch.
 MIN_AGREEMENT = 0.85
@@ -105,6 +104,8 @@ def _probes(preprocess: Standardise, side: int) -> Tensor:
 
 
 def _convert(classifier: PatchClassifier, example: Tensor) -> Any:
+    from hsizoo.checkpoint.onnx_ops import OPSET, TRANSLATIONS
+
     try:
         with _quiet():
             program = torch.export.export(classifier, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
@@ -114,10 +115,11 @@ def _convert(classifier: PatchClassifier, example: Tensor) -> Any:
                 output_names=["class_ids", "probabilities"],
                 dynamic_shapes=[{0: "pixels"}],
                 opset_version=OPSET,
+                custom_translation_table=TRANSLATIONS,
                 verbose=False,
             )
     except Exception as error:  # the tracer and the converter have many of their own
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(f"{classifier.model.name} cannot be exported: {cause}") from error
     assert converted is not None
     return converted.model

@@ -12,6 +12,8 @@ import torch
 
 from hsizoo import InputError, Scene, export_onnx, save
 from hsizoo.checkpoint import export
+from hsizoo.checkpoint.onnx_ops import OPSET, TRANSLATIONS
+from hsizoo.layers.hog import hog_sort
 from tests.zoo import BANDS, IDS, MODELS, fitted, toy_arrays
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +43,19 @@ def test_onnxruntime_reproduces_the_map(case, tmp_path):
     model = fitted(name, mixed_precision=False, **({"classifier": classifier} if classifier else {}))
     export_onnx(model, tmp_path / "model.onnx")
     assert np.mean(onnx_map(tmp_path / "model.onnx", gappy_cube()) == model.predict_scene(gappy_cube())) > 0.99
+
+
+def test_hog_sort_breaks_ties_alike_in_onnxruntime():
+    """Stripes and flat ground give equal scores, and gradients that lie exactly on an axis."""
+
+    class Orders(torch.nn.Module):
+        def forward(self, maps):
+            return hog_sort(maps).order, hog_sort(maps, 3).order
+
+    maps = torch.zeros(3, 1, 7, 7)
+    maps[0], maps[1, 0, 3] = torch.tensor([0, 3, 1, 1, 7, 2, 2.0]), 1
+    program = torch.onnx.export(Orders().eval(), (maps,), opset_version=OPSET, custom_translation_table=TRANSLATIONS)
+    np.testing.assert_array_equal(program(maps), Orders()(maps))
 
 
 @pytest.fixture(scope="module")
