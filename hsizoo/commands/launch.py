@@ -11,7 +11,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -43,7 +43,10 @@ def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manu
 
     faults: list[Exception] = []
 
+    program = sys.argv
+
     def task(config: DictConfig) -> Any:
+        sys.argv = program  # Lightning starts a parallel fit's other processes with these arguments
         try:
             return job(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
         except (InputError, OSError, OmegaConfBaseException) as fault:
@@ -53,7 +56,7 @@ def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manu
 
     sweeps = bool({"-m", "--multirun"} & set(arguments))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, instead of printing a traceback and exiting
-    program, sys.argv = sys.argv, [f"hsizoo {verb}", *(_quoted(argument, sweeps) for argument in arguments)]
+    sys.argv = [f"hsizoo {verb}", *(_quoted(argument, sweeps) for argument in arguments)]
     try:
         hydra.main(str(CONF), verb, version_base="1.3")(task)()
         if faults:
@@ -93,6 +96,10 @@ def _explain(error: Exception, verb: str) -> str:
         close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, error.options, 1))
         return f"There is no {group}={name}.{close} Choose from {', '.join(error.options)}."
     first = str(error).splitlines()[0]
+    if first.startswith("Ambiguous value"):
+        return f"{first}. Add -m to sweep over the values, or write a list as [a,b]."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read {error.override!r}. A setting is written name=value, with text in quotes."
     if unknown := re.match(r"Could not override '(.+?)'", first):
         return f"There is no setting {unknown[1]} here. `hsizoo {verb} --cfg job` shows those that apply."
     return first.rstrip(".") + f". See `hsizoo {verb} --help`."

@@ -13,6 +13,7 @@ from hsizoo.data.module import chunks
 from hsizoo.errors import InputError
 from hsizoo.models.recipe import Recipe
 from hsizoo.models.replay import Replay
+from hsizoo.models.turns import wait_for_device
 
 
 class Tally:
@@ -46,7 +47,8 @@ class StepLoop:
         self.processes = self.trainer.world_size
         # Lightning's wrappers cost time, and are needed only to share gradients or to scale the loss.
         self.direct = self.processes == 1 and getattr(self.trainer.precision_plugin, "scaler", None) is None
-        self.optimizer: Any = self.trainer.optimizers[0] if self.direct else module.optimizers()
+        optimizer: Any = self.trainer.optimizers[0] if self.direct else module.optimizers()
+        self.optimizer = optimizer
         self.backward: Callable[[Tensor], Any] = Tensor.backward if self.direct else module.manual_backward
         replays = self.direct and recipe.cuda_graph and module.device.type == "cuda"
         self.advance: Callable[[Tensor], None] = Replay(self.step, self.optimizer) if replays else self.step
@@ -61,6 +63,7 @@ class StepLoop:
             if self.direct:  # keep global_step true: checkpoints, loggers and max_steps go by it
                 progress.increment_ready()
                 progress.increment_completed()
+        wait_for_device(block.device)
         if not math.isfinite(self.tally.loss):
             raise InputError(
                 f"Training diverged in epoch {self.trainer.current_epoch + 1}: the loss is no longer finite. "
@@ -87,5 +90,5 @@ class StepLoop:
             if isinstance(config.scheduler, ReduceLROnPlateau):
                 config.scheduler.step(self.trainer.callback_metrics.get("val/loss", means["loss"]))
             else:
-                config.scheduler.step()  # type: ignore[call-arg]
+                config.scheduler.step()
         return means

@@ -38,7 +38,8 @@ class Replay:
             return
         if size not in self.graphs:
             graph, slot = self.graphs[size] = torch.cuda.CUDAGraph(), samples.clone()
-            with torch.cuda.graph(graph, pool=self.pool, stream=self.stream):
+            # thread_local: other fits may be waiting for their own streams meanwhile.
+            with torch.cuda.graph(graph, pool=self.pool, stream=self.stream, capture_error_mode="thread_local"):
                 self.step(slot)
         graph, slot = self.graphs[size]
         slot.copy_(samples)

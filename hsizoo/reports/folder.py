@@ -2,14 +2,16 @@
 
 import json
 import shutil
-from itertools import count
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from hsizoo.data.atomic import staged
 from hsizoo.data.maps import write_map
+from hsizoo.reports.preview import labels_hash, write_preview
 
 if TYPE_CHECKING:
     from hsizoo.training.run import Run
@@ -32,8 +34,9 @@ def write_result(path: Path, result: dict[str, Any]) -> None:
         partial.write_text(json.dumps(result, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def write_run(folder: Path, run: "Run") -> None:
+def write_run(folder: Path, run: "Run", *, tsne: str | None = None) -> None:
     from hsizoo.checkpoint.weights import save
+    from hsizoo.reports.embedding import feature_figures
     from hsizoo.reports.figures import confusion_figure, curves_figure
 
     result, scene, split = run.result, run.data.scene, run.data.split
@@ -43,6 +46,7 @@ def write_run(folder: Path, run: "Run") -> None:
         for name in ("map.tif", "map.png"):
             with write_map(here / name, scene.cube.grid, run.model.legend) as write:
                 write(slice(0, len(run.index)), slice(0, run.index.shape[1]), run.index)
+        write_preview(here, scene)
         np.savez_compressed(
             here / "split.npz",
             class_ids=scene.labels.legend.ids,
@@ -53,8 +57,10 @@ def write_run(folder: Path, run: "Run") -> None:
             confusion_figure(result["metrics"]).savefig(here / "confusion.png", dpi=120)
         if result["curves"]:
             curves_figure(result["curves"]).savefig(here / "curves.png", dpi=120)
+        for name, figure in feature_figures(run, tsne):
+            figure.savefig(here / name, dpi=120)
         files = sorted(file.name for file in here.iterdir())
-        write_result(last, result | {"files": files})
+        write_result(last, result | {"labels_hash": labels_hash(scene.labels), "files": files})
         _set_aside(folder, files)
 
 
@@ -76,15 +82,36 @@ def _shareable(run: "Run") -> dict[str, Any]:
     return {key: result[key] for key in kept} | {"split": {"rule": type(rule).__name__, **numbers}}
 
 
+def find_finished(folder: Path, fingerprint: str, sweep_folder: Path | None = None) -> dict[str, Any] | None:
+    """The finished run with this fingerprint, brought into `folder` if it was set aside or had another number."""
+    result = read_result(folder)
+    if result and result.get("fingerprint") == fingerprint:
+        return result
+    for place in [folder, *(sweep_folder.glob("*/") if sweep_folder else [])]:
+        archive, twin = place / EARLIER / f"{fingerprint[:12]}.zip", read_result(place)
+        in_place = twin is not None and twin.get("fingerprint") == fingerprint
+        if not in_place and not archive.exists():
+            continue
+        with staged(folder / RESULT) as last:
+            if twin and in_place:
+                for name in (RESULT, *twin["files"]):
+                    shutil.copy(place / Path(name).name, last.parent)
+            else:
+                shutil.unpack_archive(archive, last.parent)
+            _set_aside(folder, [file.name for file in last.parent.iterdir()])
+        return read_result(folder)
+    return None
+
+
 def _set_aside(folder: Path, coming: list[str]) -> None:
-    """Copy an earlier run, and any other file about to be replaced, to earlier/<n>/."""
+    """Pack an earlier run, and any other file about to be replaced, into earlier/."""
     earlier = read_result(folder) or {"files": []}
     names = {RESULT, *coming, *(Path(name).name for name in earlier["files"])}
-    if not (present := [name for name in names if (folder / name).is_file()]):
+    if not (present := {name for name in names if (folder / name).is_file()}):
         return
-    shelf = next(path for n in count(1) if not (path := folder / EARLIER / str(n)).exists())
-    with staged(shelf / RESULT) as last:
+    stem = Path(earlier.get("fingerprint", "")[:12] or time.strftime("%Y-%m-%d-%H-%M-%S")).name
+    with staged(folder / EARLIER / f"{stem}.zip") as partial, ZipFile(partial, "w", strict_timestamps=False) as archive:
         for name in present:
-            shutil.copy2(folder / name, last.parent)
-    for name in {RESULT, *(set(present) - set(coming))}:
+            archive.write(folder / name, name)
+    for name in {RESULT, *(present - set(coming))}:
         (folder / name).unlink(missing_ok=True)

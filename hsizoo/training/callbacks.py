@@ -5,10 +5,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from hsizoo.data.atomic import staged
+from hsizoo.layers.batch_norm import evaluating
+from hsizoo.models.patch import QUICK_REFRESH
 from hsizoo.progress import progress_bar
 
 
@@ -34,10 +37,20 @@ class FitBar(Callback):
         )
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self.bar.stop()
+        self.bar.live.stop()
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
-        self.bar.stop()
+        self.bar.live.stop()
+
+
+class TestCurve(Callback):
+    """Adds each epoch's test loss and accuracy to the curves. Never logged, they cannot steer anything."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if count := len(pl_module.data.split.test):
+            pl_module.refresh(at_most=QUICK_REFRESH)
+            with evaluating(pl_module):
+                pl_module.measured |= pl_module.measure("test", torch.arange(count, device=pl_module.device))
 
 
 class Resume(Checkpoint):

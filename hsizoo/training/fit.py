@@ -1,5 +1,6 @@
 """One fit with a stock Trainer."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from lightning import Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 
@@ -15,6 +17,8 @@ from hsizoo.data.module import SceneDataModule
 from hsizoo.errors import InputError, check_range
 from hsizoo.models.base import Method
 from hsizoo.training.callbacks import FitBar, KeepBest, Resume
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,15 @@ def fit(
             raise InputError("patience needs validation pixels. Set split.val_fraction, for example to 0.1.")
         callbacks.append(best := KeepBest(patience))
 
-    defaults = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    defaults: dict[str, Any] = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    if options.get("num_nodes", 1) == 1:
+        # Left to itself, Lightning would take a Slurm job for one process of a parallel fit.
+        defaults["plugins"] = [LightningEnvironment()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)  # advice about loaders and logging intervals
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
+        if resumed := resume if resume and resume.exists() else None:
+            log.warning("Resuming from %s", resumed)
         try:
             trainer = Trainer(
                 **(defaults | options),
@@ -65,6 +74,9 @@ def fit(
             )
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise InputError(f"The trainer settings are wrong: {error}") from error
-        trainer.fit(model, data, ckpt_path=resume if resume and resume.exists() else None)
+        try:
+            trainer.fit(model, data, ckpt_path=resumed, weights_only=True)
+        except MisconfigurationException as error:
+            raise InputError(f"The trainer settings are wrong: {error}") from error
     epochs = best.best["epoch"] if best else trainer.current_epoch
     return Fit(model.to(trainer.strategy.root_device), epochs, clock.seconds, trainer.is_global_zero)

@@ -1,0 +1,166 @@
+"""What a sweep adds to its jobs: checks before the first, a GPU for each, and a count of the failures."""
+
+import gc
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from hsizoo.commands import build
+from hsizoo.commands.launch import Settings
+from hsizoo.data.catalog import CATALOG
+from hsizoo.errors import InputError, check_range
+
+FAILED = "failed.txt"
+Job = Callable[[Settings, Path, Path | None], dict[str, Any] | None]
+
+
+def _gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+OmegaConf.register_new_resolver("gpus", lambda: max(_gpu_count(), 1), replace=True)
+
+
+class Preflight(Callback):
+    """Stops a sweep that cannot finish before its first job. Hydra would swallow anything but SystemExit."""
+
+    folder: ClassVar[Path | None] = None  # of the sweep under way
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        hydra = config.hydra
+        Preflight.folder = Path(hydra.sweep.dir)
+        lines = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+        overrides = {
+            override.key_or_group: override
+            for override in OverridesParser.create().parse_overrides([*lines, *hydra.overrides.task])
+        }
+        if "optuna" in hydra.sweeper._target_ and not (config.split.val_fraction or "split.val_fraction" in overrides):
+            sys.exit("hsizoo: Optuna is given validation scores, never test scores. Set split.val_fraction=0.2.")
+
+        names = [hydra.runtime.choices.data]
+        if data := overrides.get("data"):
+            names = list(data.sweep_string_iterator()) if data.is_sweep_override() else [data.value()]
+        faults = {}
+        for name in (name for name in names if name in CATALOG):
+            try:
+                build.scene({"name": name, "root": config.data.get("root")})
+            except InputError as fault:
+                faults[name] = fault
+        if faults:
+            others = ",".join(name for name in names if name not in faults)
+            advice = f"Add data={others} to go without them." if others else ""
+            sys.exit("\n".join([f"hsizoo: Missing scenes: {', '.join(faults)}. {advice}", *map(str, faults.values())]))
+
+
+class Sweep:
+    """Runs `job` alone or as one of many. A job that fails leaves failed.txt, and the others go on."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.threads: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        self.started, Preflight.folder = time.time(), None
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self.threads:
+            try:
+                self.turns.cancelled = kind is not None
+                self.threads.shutdown(cancel_futures=self.turns.cancelled)
+            finally:  # an interrupt arrives while waiting, too
+                self.turns.cancelled = True
+                self.threads.shutdown(cancel_futures=True)
+        if kind is None and Preflight.folder:
+            notes = [note for note in Preflight.folder.rglob(FAILED) if note.stat().st_mtime >= self.started]
+            if notes:
+                listed = (
+                    f"{note.parent}: {note.read_text(encoding='utf-8').splitlines()[0]}" for note in sorted(notes)
+                )
+                raise InputError("\n".join([f"{len(notes)} of the sweep's jobs failed.", *listed]))
+
+    def run(self, settings: Settings) -> float | None:
+        """The validation accuracy, which is all that a sweeper ever sees."""
+        hydra = HydraConfig.get()
+        folder = Path(hydra.runtime.output_dir)
+        if hydra.mode != RunMode.MULTIRUN:
+            self.job(settings, folder, None)
+            return None
+
+        sweep_folder = Path(hydra.sweep.dir)
+        engines = {part._target_.rpartition(".")[2] for part in (hydra.launcher, hydra.sweeper)}
+        check_range("side_by_side", settings["side_by_side"], at_least=1, whole=True)
+        if settings["side_by_side"] > 1:
+            if engines != {"BasicLauncher", "BasicSweeper"}:
+                raise InputError("side_by_side works only with Hydra's default launcher and sweeper.")
+            self._seat(_without_bar(settings), folder, sweep_folder)
+            return None
+        if "JoblibLauncher" not in engines:
+            return self._attempt(settings, folder, sweep_folder)
+        with _free_gpu(sweep_folder) as gpu:
+            if gpu is not None and settings["trainer"]["accelerator"] != "cpu":
+                settings["trainer"]["devices"] = [gpu]
+            return self._attempt(_without_bar(settings), folder, sweep_folder)
+
+    def _seat(self, settings: Settings, folder: Path, sweep_folder: Path) -> None:
+        from hsizoo.models.turns import Turns
+
+        def seated() -> None:
+            with self.turns.seat():
+                self._attempt(settings, folder, sweep_folder)
+
+        if self.threads is None:
+            self.threads, self.turns = ThreadPoolExecutor(settings["side_by_side"]), Turns()
+        self.threads.submit(seated)
+
+    def _attempt(self, settings: Settings, folder: Path, sweep_folder: Path) -> float | None:
+        (folder / FAILED).unlink(missing_ok=True)
+        try:
+            devices = settings["trainer"]["devices"]
+            if (len(devices) if isinstance(devices, list) else devices) != 1:
+                raise InputError("A sweep's job takes one device. hydra/launcher=gpus gives each job a GPU.")
+            result = self.job(settings, folder, sweep_folder)
+        except Exception as error:
+            reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            print(f"hsizoo: The job in {folder} failed. {reason}", file=sys.stderr)
+            (folder / FAILED).write_text(f"{reason}\n\n{traceback.format_exc()}", encoding="utf-8")
+            return None
+        finally:
+            gc.collect()  # a Trainer and its model refer to each other
+        return result["validation"]["oa"] if result and result["validation"] else None
+
+
+def _without_bar(settings: Settings) -> Settings:
+    return settings | {"trainer": settings["trainer"] | {"enable_progress_bar": False}}
+
+
+@contextmanager
+def _free_gpu(sweep_folder: Path) -> Iterator[int | None]:
+    """A GPU that no other job of the sweep holds. Jobs end in any order, so their numbers cannot choose it."""
+    from filelock import FileLock, Timeout
+
+    if not (gpus := _gpu_count()):
+        yield None
+        return
+    for gpu in cycle(range(gpus)):
+        try:
+            held = FileLock(sweep_folder / f".gpu-{gpu}.lock").acquire(timeout=0.05)
+        except Timeout:
+            continue
+        with held:
+            yield gpu
+        return
