@@ -9,7 +9,6 @@ from hsizoo.data.maps import NODATA
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.scene import UNLABELLED, Legend, Scene
 from hsizoo.data.splits import SplitRule
-from hsizoo.data.survey import Survey
 from hsizoo.errors import InputError
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
@@ -36,7 +35,7 @@ def evaluate(
     test = test[test.targets != UNLABELLED]
     candidates = len(test)
 
-    seen = model.seen.get(Survey.of(scene.cube).digest)
+    seen = model.seen.get(scene.survey.digest)
     if seen is not None:
         test = test[~test.near(seen, 0 if split else model.gap)]
     left_out = candidates - len(test)

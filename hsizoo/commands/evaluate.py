@@ -16,7 +16,7 @@ from hsizoo.errors import InputError
 
 def main(arguments: list[str]) -> None:
     # data=custom would bring its default split along, but here every label counts unless a split is asked for.
-    asked = any(argument.startswith("split=") for argument in arguments)
+    asked = any(argument.startswith(("split=", "split.")) for argument in arguments)
     launch(
         "evaluate",
         lambda settings: job(settings if asked else settings | {"split": None}),
@@ -30,7 +30,7 @@ def job(settings: Settings) -> None:
     if output and output.suffix.lower() != ".json":
         raise InputError(f"The scores are written as JSON, so {output} must end in .json.")
     scene = build.scene(settings["data"])
-    if output and output.exists() and "labels" in settings["data"] and output.samefile(settings["data"]["labels"]):
+    if output and output.exists() and any(map(output.samefile, scene.cube.files)):
         raise InputError(f"The output {output} would replace the labels.")
 
     from hsizoo.evaluation import evaluate

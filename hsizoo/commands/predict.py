@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hsizoo.commands import build
 from hsizoo.commands.launch import Settings, launch
+from hsizoo.errors import InputError
 
 
 def main(arguments: list[str]) -> None:
@@ -19,6 +20,8 @@ def job(settings: Settings) -> None:
 
     keys = "output", "confidence", "probabilities", "areas"
     outputs = Outputs(*(settings[key] and Path(settings[key]).expanduser() for key in keys))
+    if outputs.areas and outputs.areas.suffix.lower() != ".csv":
+        raise InputError(f"The areas are a table, so {outputs.areas} must end in .csv.")
     model, cube = build.model_and_input(settings, outputs.paths())
     counts = write_prediction(model, cube, outputs, threshold=settings["threshold"], progress=settings["progress"])
     rest = {"unclassified": counts[-1], "without data": cube.grid.rows * cube.grid.cols - counts.sum()}

@@ -1,6 +1,7 @@
 """A scene from the user's own files."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from hsizoo.data.labels import Names, read_labels
@@ -48,4 +49,4 @@ def open_scene(
         names=names,
         opened=in_labels,
     )
-    return Scene(str(name or cube.stem), image, classes)
+    return Scene(str(name or cube.stem), replace(image, files=(*image.files, labels)), classes)

@@ -12,10 +12,11 @@ from lightning import LightningDataModule
 from torch import Tensor
 
 from hsizoo.data.benchmarks import load_scene
+from hsizoo.data.catalog import CATALOG
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.prior import Prior
 from hsizoo.data.scene import Scene
-from hsizoo.data.splits import AllSplit, RandomSplit, Split, SplitRule
+from hsizoo.data.splits import AllSplit, RandomSplit, SpatialSplit, Split, SplitRule
 from hsizoo.data.survey import Survey
 from hsizoo.data.tiles import windows
 from hsizoo.errors import InputError
@@ -67,7 +68,11 @@ class SceneDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         self.scene = load_scene(scene, root) if isinstance(scene, str) else scene
-        self.rule, self.seed, self.prior = split or RandomSplit(seed=seed), seed, prior
+        self.rule, self.seed, self.prior = (
+            split or (RandomSplit if self.scene.name in CATALOG else SpatialSplit)(seed=seed),
+            seed,
+            prior,
+        )
         self.bands, self.classes = self.scene.cube.bands, len(self.scene.labels.legend)
 
     @cached_property
@@ -80,6 +85,7 @@ class SceneDataModule(LightningDataModule):
     @cached_property
     def split(self) -> Split:
         """The rule's split, without the pixels where the cube has no data."""
+        _require_two_classes(self.classes)
         drawn = self.rule(self.scene)
         valid = (drawn.train + drawn.val + drawn.test).mask(self.scene.cube.shape)
         used = (self.prior or self.survey).used
@@ -90,8 +96,7 @@ class SceneDataModule(LightningDataModule):
             return pixels[valid[pixels.rows, pixels.cols]]
 
         split = Split(kept(drawn.train), kept(drawn.val), kept(drawn.test))
-        if (found := len(np.unique(split.train.targets))) < 2:
-            raise InputError(f"Training needs labelled pixels with data in two classes or more; it has {found}.")
+        _require_two_classes(len(np.unique(split.train.targets)))
         if not len(split.test) and not isinstance(self.rule, AllSplit):
             raise InputError(
                 "The split leaves no test pixel. Train on fewer pixels, lower split.gap if the split is spatial, "
@@ -116,3 +121,8 @@ class SceneDataModule(LightningDataModule):
 
     def test_dataloader(self) -> Blocks:
         return Blocks(torch.arange(len(self.split.test)), SCORING_BLOCK)
+
+
+def _require_two_classes(found: int) -> None:
+    if found < 2:
+        raise InputError(f"Training needs labelled pixels with data in two classes or more; it has {found}.")

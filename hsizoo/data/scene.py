@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from hsizoo.data.cube import Cube
+from hsizoo.data.survey import Survey
 from hsizoo.errors import InputError
 
 UNLABELLED = -1
@@ -75,6 +77,10 @@ class Scene:
             raise InputError("Class ids must be whole numbers.")
         source = Cube.from_array(cube, wavelengths=None if wavelengths is None else tuple(map(float, wavelengths)))
         return cls(name, source, Labels.from_ids(ids, ids > 0, names))
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.of(self.cube)
 
     def __post_init__(self) -> None:
         if self.labels.index.shape != self.cube.shape[:2]:

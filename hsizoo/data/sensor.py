@@ -25,7 +25,7 @@ class Sensor:
         `used` flags the bands that the model reads. Giving a `scale`, even 1, vouches for the unit.
         """
         ours, theirs = self._centres(cube, len(used))
-        survey = Survey.of(cube, max_rows=16)
+        survey = Survey.of(cube, max_rows=32)
         present = survey.present if len(survey.spectra) else ~np.isin(np.arange(cube.bands), cube.bad_bands)
         if scale is None:
             self._check_unit(survey.magnitude)
@@ -37,9 +37,11 @@ class Sensor:
         if same_bands and present[used].all():
             if scale in (None, 1):
                 return cube
-            return replace(cube, stored=lambda *window: cube.read(*window) * scale, nodata=None)
+            return replace(cube, stored=lambda *window: cube.read(*window) * scale, nodata=None, packing=None)
 
-        self._check_coverage(ours[used], theirs[present], _spacing(theirs), same_bands)
+        # A much coarser sensor cannot stand in for this one, however wide its range.
+        reach = min(max(_spacing(theirs), _spacing(ours)), 4 * _spacing(ours))
+        self._check_coverage(ours[used], theirs[present], reach, same_bands)
         if same_bands:
             log.warning("%d bands hold no data and are interpolated from their neighbours.", (used & ~present).sum())
         else:
@@ -56,7 +58,7 @@ class Sensor:
     def _centres(self, cube: Cube, bands: int) -> tuple[np.ndarray, np.ndarray]:
         """Our band centres and the cube's; band numbers unless both sides state wavelengths."""
         if self.wavelengths and cube.wavelengths:
-            return np.array(self.wavelengths), np.array(cube.wavelengths)
+            return np.array(self.wavelengths, float), np.array(cube.wavelengths, float)
         if cube.bands != bands:
             silent = "the input states none (give wavelengths=)" if self.wavelengths else "the model has none"
             raise InputError(
@@ -74,12 +76,12 @@ class Sensor:
             )
 
     @staticmethod
-    def _check_coverage(needed: np.ndarray, offered: np.ndarray, spacing: float, same_bands: bool) -> None:
+    def _check_coverage(needed: np.ndarray, offered: np.ndarray, reach: float, same_bands: bool) -> None:
         distance = np.abs(needed[:, None] - offered).min(1, initial=np.inf)
         if same_bands:
             if (lost := np.count_nonzero(distance)) > len(needed) / 4:
                 raise InputError(f"{lost} of the {len(needed)} bands that the model uses hold no data in the input.")
-        elif len(missing := needed[distance > spacing]):
+        elif len(missing := needed[distance > reach]):
             raise InputError(
                 f"The input's wavelengths do not cover the model's ({needed.min():.0f}-{needed.max():.0f} nm): "
                 f"it has no band near {len(missing)} of them, from {missing.min():.0f} to {missing.max():.0f} nm."

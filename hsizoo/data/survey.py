@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from hsizoo.data.cube import Cube
 
 MAX_VALUES = 2**24  # a scene with more values than this is sampled
+STRIP = 4  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,18 +18,21 @@ class Survey:
     spectra: np.ndarray  # pixels x bands, finite in the present bands
     present: np.ndarray  # for each band, whether it holds data
     digest: str  # tells scenes apart, whatever their file format
+    whole: bool  # whether every pixel was looked at
 
     @classmethod
     def of(cls, cube: Cube, max_rows: int = 128) -> Self:
-        """Survey every pixel of a small cube, or evenly spaced rows of a large one."""
+        """Survey every pixel of a small cube, or evenly spaced strips of a large one."""
         rows, cols, bands = cube.shape
-        if rows * cols * bands <= MAX_VALUES:
+        if whole := rows * cols * bands <= MAX_VALUES:
             spectra = cube.read().reshape(-1, bands)
         else:
-            lines = min(rows, max_rows)
-            step = -(-lines * cols * bands // MAX_VALUES)
-            picked = ((np.arange(lines) + 0.5) * rows / lines).astype(int).tolist()
-            spectra = np.concatenate([cube.read(slice(row, row + 1))[0, ::step].copy() for row in picked])
+            # Strips rather than single rows, since a compressed file decodes many rows to give one.
+            strips = max(min(rows, max_rows) // STRIP, 1)
+            step = -(-strips * min(rows, STRIP) * cols * bands // MAX_VALUES)
+            tops = ((np.arange(strips) + 0.5) * max(rows - STRIP, 0) / strips).astype(int).tolist()
+            parts = [cube.read(slice(top, top + STRIP))[:, ::step].copy() for top in tops]
+            spectra = np.concatenate(parts).reshape(-1, bands)
         digest = hashlib.sha256(repr(cube.shape).encode())
         digest.update(spectra.data)
 
@@ -35,9 +40,9 @@ class Survey:
         counts = finite.sum(0)
         # A band with many more gaps than the others is given up, so that its gaps do not cost whole pixels.
         present = counts > 0.9 * np.median(counts[counts > 0]) if counts.any() else counts > 0
-        return cls(spectra[finite[:, present].all(1) & present.any()], present, digest.hexdigest())
+        return cls(spectra[finite[:, present].all(1) & present.any()], present, digest.hexdigest(), whole)
 
-    @property
+    @cached_property
     def used(self) -> np.ndarray:
         """The bands that can tell pixels apart."""
         return self.present & (self.spectra != self.spectra[:1]).any(0)

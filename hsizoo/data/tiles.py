@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hsizoo.data.cube import Cube
 
 Border = Literal["zeros", "mirror"]
 TILE_VALUES = 2**23  # the size of a tile without its margin
+TILE_ROWS = 128  # of a scene too wide for tiles to span it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ def windows(cube: Cube, wanted: np.ndarray | None = None) -> Iterator[tuple[slic
     """Windows that cover the cube, or only its `wanted` pixels, row by row."""
     rows, cols, bands = cube.shape
     pixels = min(max(TILE_VALUES // bands, 1), 2**16)
-    height = min(rows, 128, pixels) if cols * 128 > pixels else pixels // cols
+    height = min(rows, TILE_ROWS, pixels) if cols * TILE_ROWS > pixels else pixels // cols
     width = pixels // height
     for top in range(0, rows, height):
         for left in range(0, cols, width):
@@ -44,7 +46,7 @@ def windows(cube: Cube, wanted: np.ndarray | None = None) -> Iterator[tuple[slic
                 yield _span(part.any(1), top), _span(part.any(0), left)
 
 
-def _span(flags: np.ndarray, start: int) -> slice:
+def _span(flags: ArrayLike, start: int) -> slice:
     first, last = np.flatnonzero(flags)[[0, -1]].tolist()
     return slice(start + first, start + last + 1)
 

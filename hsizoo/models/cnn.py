@@ -12,6 +12,8 @@ from hsizoo.models.pooled import PooledMethod, shared_head
 
 
 class ConvMethod(PooledMethod):
+    extractor: Any
+
     def __init__(self, bands: int, classes: int, patch: int = 11, **recipe: Any) -> None:
         super().__init__(bands, classes, patch, **recipe)
         check_range(f"{self.name}'s model.patch", patch, at_least=5)
@@ -47,7 +49,7 @@ class CNN2D(ConvMethod):
         # The input batch norm goes into the first kernel, so no gradient has to reach the patches.
         first, *rest = self.extractor
         scale, shift = self.norm.affine_for(images)
-        kernel: Tensor = first.weight  # type: ignore[assignment]
+        kernel = first.weight
         maps = F.conv2d(
             images.permute(0, 3, 1, 2), kernel * scale[:, None, None], kernel.sum((2, 3)) @ shift + first.bias
         )
@@ -64,8 +66,9 @@ class CNN3D(ConvMethod):
 
     def blocks(self, bands: int) -> tuple[nn.Sequential, int]:
         check_range("cnn3d's number of bands", bands, at_least=5)
-        first = VolumeConv(1, 4), LastAxisNorm(4), nn.ReLU(inplace=True)
-        return nn.Sequential(*first, VolumeConv(4, 8), LastAxisNorm(8), nn.ReLU(inplace=True)), 8
+        first = VolumeConv(1, 4), LastAxisNorm(4), nn.ReLU()
+        return nn.Sequential(*first, VolumeConv(4, 8), LastAxisNorm(8), nn.ReLU()), 8
 
     def maps(self, images: Tensor) -> Tensor:
-        return self.extractor(self.norm(images)[..., None]).mean(3).permute(0, 3, 1, 2)
+        volumes = self.extractor(self.norm(images)[..., None])
+        return volumes.sum(3).permute(0, 3, 1, 2) / volumes.shape[3]  # mean's backward would fill a whole volume

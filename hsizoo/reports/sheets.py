@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hsizoo.data.maps.areas import _as_text
+from hsizoo.data.maps.areas import as_text
 from hsizoo.data.maps.coding import one_line
 from hsizoo.reports.mcnemar import Comparison
 from hsizoo.reports.settings import shown
@@ -78,7 +78,7 @@ def write_sheet(path: Path, entries: Iterable[Entry]) -> None:
 
     def safe(value: Any) -> Any:
         if isinstance(value, str):
-            return _as_text(one_line(value))
+            return as_text(one_line(value))
         return f"{value:.10g}" if isinstance(value, float) else value
 
     if listed := list(entries):

@@ -26,10 +26,10 @@ def write_areas(
         table.writerow(["id", "name", "pixels", "share", "area_m2", "area_ha"])
         for item, count in zip(categories(legend, thresholded=unclassified > 0), pixels, strict=True):
             areas = ["", ""] if area is None else [f"{count * area:.12g}", f"{count * area / 10_000:.12g}"]
-            table.writerow([item.value, _as_text(item.name), count, f"{count / max(total, 1):.6f}", *areas])
+            table.writerow([item.value, as_text(item.name), count, f"{count / max(total, 1):.6f}", *areas])
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 

@@ -1,0 +1,47 @@
+"""`model=hmd2 model.rank=range(2,11)` through the command line, beside nine plain-baseline runs."""
+
+import argparse
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import hsizoo
+from tests.benchmarks.measure import DEVICE, command, epoch_seconds
+from tests.benchmarks.pooled import plain_epoch
+
+RANKS = range(2, 11)
+WAYS = {
+    "cpu": [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]],
+    "cuda": [[], ["side_by_side=9"]],
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=int, default=50)
+    epochs = parser.parse_args().epochs
+
+    data = hsizoo.SceneDataModule("indian_pines")
+    plain = 0
+    for rank in RANKS[1::3]:  # each stands for itself and its two neighbours
+        model = hsizoo.create_model("hmd2", data.bands, data.classes, rank=rank)
+        epoch_seconds(model, 1, datamodule=data)  # fits the preprocessing
+        model.trainer = None
+        plain += 3 * epochs * plain_epoch(model, data)
+    print(f"plain: {plain:.0f} s, projected from an epoch at ranks {list(RANKS[1::3])}", flush=True)
+
+    for way in WAYS[DEVICE]:
+        with TemporaryDirectory() as folder:
+            jobs = "model=hmd2", "model.rank=range(2,11)", f"model.epochs={epochs}", f"hydra.sweep.dir={folder}"
+            seconds, megabytes = command("train", "-m", *jobs, *way)
+            results = sorted(Path(folder).glob("*/result.json"))
+            line = f"{' '.join(way) or 'one by one'}: {seconds:.0f} s, {plain / seconds:.1f}x, peak {megabytes:.0f} MB"
+            if not way:
+                fits = sum(json.loads(path.read_text())["seconds"]["fit"] for path in results[1:])
+                between = results[-1].stat().st_mtime - results[0].stat().st_mtime
+                line += f", {(between - fits) / (len(results) - 1):.2f} s a job outside fitting"
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

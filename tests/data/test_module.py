@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+from hsizoo import InputError, RandomSplit, Scene, SceneDataModule, SpatialSplit
+from hsizoo.data import survey
+from tests.zoo import fitted, toy_arrays, toy_scene
+
+
+def test_gaps_enter_neither_the_scaling_nor_the_split_and_come_out_as_nodata():
+    cube, labels = toy_arrays()
+    cube[:2], cube[5, 5, 7] = np.nan, -np.inf
+    valid = np.isfinite(cube).all(-1)
+    model = fitted("hmd2", Scene.from_arrays(cube, labels))
+    split = model.data.split
+    np.testing.assert_array_equal((split.train + split.test).mask(cube.shape), valid & (labels > 0))
+    np.testing.assert_allclose(model.preprocess.shift, cube[valid].mean(0), rtol=1e-5)
+    np.testing.assert_array_equal(model.predict_scene(cube) > 0, valid)
+
+
+def test_constant_and_bad_bands_do_no_harm():
+    cube, labels = toy_arrays()
+    cube[..., 0], cube[..., 1], cube[:4, :, 2] = 7, np.nan, np.nan
+    model = fitted("hmd2", Scene.from_arrays(cube, labels))
+    before = model.predict_scene(cube)
+    cube[..., :3] = np.inf
+    assert before.all()
+    np.testing.assert_array_equal(model.predict_scene(cube), before)
+
+
+def test_a_large_scene_is_surveyed_by_a_sample(monkeypatch):
+    monkeypatch.setattr(survey, "MAX_VALUES", 36 * 2000)
+    cube = toy_arrays(rows=300, cols=90)[0]
+    found = toy_scene(rows=300, cols=90).survey
+    assert 1000 < len(found.spectra) <= 2200
+    np.testing.assert_allclose(found.spectra.mean(0), cube.mean((0, 1)), rtol=0.02)
+
+
+def test_a_loader_gives_each_training_pixel_once():
+    data = SceneDataModule(toy_scene(), RandomSplit())
+    assert torch.cat(list(data.train_dataloader())).sort().values.tolist() == list(range(len(data.split.train)))
+
+
+@pytest.mark.parametrize(
+    ("cube", "labels", "rule", "words"),
+    [
+        (np.zeros((12, 11, 4)), toy_arrays()[1], RandomSplit(), "constant or nodata"),
+        (np.full((12, 11, 4), np.nan), toy_arrays()[1], RandomSplit(), "constant or nodata"),
+        (toy_arrays()[0], np.ones((12, 11)), RandomSplit(), "two classes"),
+        (toy_arrays()[0], np.zeros((12, 11)), SpatialSplit(), "two classes"),
+        (*toy_arrays(), SpatialSplit(), "lower split.gap"),
+    ],
+)
+def test_a_scene_that_cannot_be_trained_on_says_why(cube, labels, rule, words):
+    with pytest.raises(InputError, match=words):
+        SceneDataModule(Scene.from_arrays(cube, labels), rule).split  # noqa: B018

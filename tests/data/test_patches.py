@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hsizoo.data import tiles
+from hsizoo.data.cube import Cube
+from hsizoo.data.patches import PatchBank
+from hsizoo.data.pixels import Pixels
+
+
+def bank_of(array, pixels, margin, border="zeros"):
+    return PatchBank(Cube.from_array(array), pixels, tiles.Tiler(torch.from_numpy, margin, border))
+
+
+@given(
+    st.tuples(st.integers(1, 14), st.integers(1, 14)),
+    st.integers(0, 4),
+    st.sampled_from(["zeros", "mirror"]),
+    st.sampled_from([14, 80, 10**6]),
+)
+def test_gathered_patches_equal_slices_of_the_padded_scene(shape, margin, border, tile_values):
+    rng = np.random.default_rng(0)
+    array = rng.normal(size=(*shape, 2)).astype(np.float32)
+    everything = Pixels.of(rng.integers(0, 3, shape))
+    pixels = everything[rng.permutation(len(everything))[: len(everything) // 3 + 1]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tiles, "TILE_VALUES", tile_values)
+        patches, targets = bank_of(array, pixels, margin, border)[torch.arange(len(pixels))]
+
+    padded = np.pad(array, [(margin, margin)] * 2 + [(0, 0)], "constant" if border == "zeros" else "symmetric")
+    side = 2 * margin + 1
+    expected = [padded[row : row + side, col : col + side] for row, col, _ in pixels.table.T]
+    np.testing.assert_array_equal(patches, expected)
+    np.testing.assert_array_equal(targets, pixels.targets)
+
+
+def test_only_the_surroundings_of_the_labels_are_held_and_each_pixel_once():
+    pixels = Pixels(np.array([10, 10, 900]), np.array([10, 11, 700]), np.zeros(3, int))
+    bank = bank_of(np.broadcast_to(np.float32(1), (1000, 1000, 3)), pixels, margin=2)
+    assert len(bank.spectra) == 5 * 6 + 5 * 5
+
+
+def test_a_gap_repeats_the_ground_beside_it():
+    array = np.full((5, 9, 1), 3, np.float32)
+    array[:, 5:] = np.nan
+    patches, _ = bank_of(array, Pixels(np.array([2]), np.array([4]), np.array([0])), margin=2)[torch.tensor([0])]
+    assert (patches == 3).all()

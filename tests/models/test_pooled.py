@@ -1,0 +1,68 @@
+"""The HMD paper's nine networks."""
+
+import copy
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from hsizoo import InputError, create_model
+from tests.reference.tensor import LiteralNet
+
+TABLE_6 = {
+    **dict.fromkeys(["hmd0", "hmd1", "hmd2", "tucker", "cp"], (1110, 625, 990)),
+    "tt": (5330, 2905, 4730),
+    "cnn2d": (15672, 8688, 13944),
+    "cnn3d": (1032, 1032, 1032),
+    "mean_spectrum": (0, 0, 0),
+}
+
+
+@pytest.mark.parametrize("name", TABLE_6)
+def test_extractor_sizes_equal_table_6(name):
+    sizes = [create_model(name, bands, 16).count_parameters()["extractor"] for bands in (200, 103, 176)]
+    assert tuple(sizes) == TABLE_6[name]
+
+
+@pytest.mark.parametrize("name", TABLE_6)
+@pytest.mark.parametrize("bands", [12, 17])
+def test_a_training_step_equals_the_literal_networks(name, bands):
+    torch.manual_seed(0)
+    model = create_model(name, bands, 4, patch=7).double()
+    for weight in model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    twin = copy.deepcopy(model)
+    patches, targets = torch.randn(6, 7, 7, bands, dtype=torch.float64) + 0.5, torch.arange(6) % 4
+
+    def step(owner, loss):
+        torch.manual_seed(1)
+        value = loss()
+        statistics = [buffer for buffer in owner.buffers() if buffer.is_floating_point()]
+        return value, torch.autograd.grad(value, list(owner.parameters())), statistics
+
+    assert_close(
+        step(model, lambda: model.loss(patches, targets)[0]),
+        step(twin, lambda: LiteralNet(twin).loss(patches, targets)),
+    )
+
+
+def test_a_rank_for_each_mode():
+    model = create_model("hmd1", 30, 4, rank=[2, 3, 12])
+    assert [tuple(support.shape) for support in model.extractor.supports] == [(11, 2), (11, 3), (30, 12)]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "words"),
+    [
+        ("hmd3", {}, "must be one of"),
+        ("hmd2", {"patch": 10}, "must be odd"),
+        ("hmd2", {"rank": 11}, "Rank 11"),
+        ("hmd2", {"rnak": 3}, "rnak"),
+        ("hmd2", {"batch_size": 1}, "batch_size"),
+        ("hmd2", {"lr": float("nan")}, "model.lr"),
+        ("cnn2d", {"patch": 3}, "at least 5"),
+    ],
+)
+def test_bad_settings_are_named(name, settings, words):
+    with pytest.raises(InputError, match=words):
+        create_model(name, 30, 4, **settings)

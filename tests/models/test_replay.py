@@ -1,0 +1,103 @@
+"""Graph replay, on a GPU if there is one, and on the CPU against a stand-in with a graph's rules."""
+
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import hsizoo
+from hsizoo.models import loop
+from hsizoo.models.replay import Replay
+from tests.zoo import fitted, quiet_trainer, small_model, toy_scene
+
+WAITS_FOR_DEVICE = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten.bincount")
+
+
+class RecordedGraph(TorchDispatchMode):
+    """Like a CUDA graph: capture changes nothing, and replay repeats the same ops on the same tensors."""
+
+    replays = 0
+
+    def __init__(self):
+        super().__init__()
+        self.ops = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        assert not str(op).startswith(WAITS_FOR_DEVICE), f"{op} cannot be captured"
+        outputs = op(*args, **(kwargs or {}))
+        if op.namespace != "profiler":
+            self.ops.append((op, args, kwargs or {}, outputs))
+        return outputs
+
+    @torch.no_grad()
+    def replay(self):
+        RecordedGraph.replays += 1
+        for op, args, kwargs, kept in self.ops:
+            for old, new in zip(tree_leaves(kept), tree_leaves(op(*args, **kwargs)), strict=True):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.data.copy_(new)
+
+
+@pytest.fixture
+def graphs_on_the_cpu(monkeypatch):
+    start = loop.StepLoop.__init__
+
+    def start_with_replay(self, module, *arguments):
+        start(self, module, *arguments)
+        self.advance = Replay(self.step, self.optimizer)
+        for group in self.optimizer.param_groups:
+            group["capturable"] = False  # refused on a CPU
+
+        @contextmanager
+        def capture(graph, **options):
+            moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
+            state = [*module.state_dict().values(), *moments, self.tally.sums]
+            before = [tensor.clone() for tensor in state]
+            with torch.random.fork_rng(devices=[]), graph:
+                yield
+            for tensor, value in zip(state, before, strict=True):
+                tensor.data.copy_(value)
+
+        monkeypatch.setattr(torch.cuda, "graph", capture)
+
+    def install():
+        stream = SimpleNamespace(wait_stream=lambda other: None)
+        monkeypatch.setattr(torch.cuda, "Stream", lambda: stream)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+        monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+        monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: None)
+        monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
+        monkeypatch.setattr(loop.StepLoop, "__init__", start_with_replay)
+        RecordedGraph.replays = 0
+
+    return install
+
+
+@pytest.mark.parametrize("name", ["hmd2", "tt", "cnn2d", "cnn3d"])
+def test_warm_up_and_capture_do_not_change_the_result(graphs_on_the_cpu, name):
+    # 41 pixels make two full batches and a short one. These rates are exact as float32 tensors too.
+    recipe = {"epochs": 6, "batch_size": 16, "lr": 2**-8, "schedule": "step", "decay": 0.5, "class_weights": True}
+    eager = fitted(name, **recipe)
+    graphs_on_the_cpu()
+    replayed = fitted(name, **recipe)
+    assert RecordedGraph.replays == 6 * 3 - 2 * 3
+    assert_close(replayed.state_dict(), eager.state_dict(), rtol=0, atol=0)
+    assert replayed.history == eager.history
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", ["hmd2", "tt", "cnn2d", "cnn3d"])
+def test_real_graphs_give_the_eager_result(name):
+    def losses(cuda_graph):
+        torch.manual_seed(0)
+        model = small_model(name, batch_size=16, lr=2**-10, cuda_graph=cuda_graph)
+        quiet_trainer(max_epochs=6, accelerator="cuda", devices=1).fit(
+            model, hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit())
+        )
+        return [epoch["train/loss"] for epoch in model.history]
+
+    assert losses(True) == pytest.approx(losses(False), rel=1e-3)
