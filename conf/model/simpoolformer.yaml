@@ -2,7 +2,8 @@
 _target_: hsizoo.models.simpoolformer.SimPoolFormer
 patch: 8 # may be even: the pixel then lies just below and to the right of the middle
 token: 4 # the side of a token, which must divide the patch
-components: 15 # principal components, scaled to [0, 1] within each pixel
+components: 15 # principal components
+whiten: false # true gives each component unit variance; false scales each pixel to [0, 1], as the authors do
 epochs: 100
 batch_size: 64
 weight_decay: 1.0e-6

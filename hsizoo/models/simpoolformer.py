@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hsizoo.errors import InputError, check_range
+from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.transformer import Sequencer
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
@@ -93,14 +93,22 @@ class SimPoolFormer(PatchMethod):
     recipe = Recipe(epochs=100, batch_size=64, weight_decay=1e-6, mixed_precision=True)
 
     def __init__(
-        self, bands: int, classes: int, patch: int = 8, token: int = 4, components: int = 15, **recipe: Any
+        self,
+        bands: int,
+        classes: int,
+        patch: int = 8,
+        token: int = 4,
+        components: int = 15,
+        whiten: bool = False,
+        **recipe: Any,
     ) -> None:
         check_range("model.patch", patch, at_least=1, at_most=MAX_PATCH, whole=True)
         check_range("model.token", token, at_least=1, whole=True)
         check_range("simpoolformer's model.components", components, at_least=2, whole=True)
+        check_choice("model.whiten", whiten, (True, False))
         if patch % token:
             raise InputError(f"model.patch must be a multiple of model.token, but they are {patch} and {token}.")
-        super().__init__(PixelRangePCA(bands, components), classes, patch | 1, **recipe)
+        super().__init__((PCA if whiten else PixelRangePCA)(bands, components), classes, patch | 1, **recipe)
         self.save_hyperparameters()
         self.side, self.token, tokens = patch, token, (patch // token) ** 2
         self.embeds = nn.ModuleList(nn.Linear(token**2 * components, WIDTH) for _ in range(2))

@@ -148,6 +148,13 @@ def test_simpoolformer_scales_each_pixel_by_its_own_range():
     assert_close(scale(spectra), expected, equal_nan=True)
 
 
+def test_simpoolformer_can_whiten_instead():
+    whiten = hsizoo.create_model("simpoolformer", 4, 2, components=3, whiten=True).preprocess
+    spectra = torch.rand(50, 4, generator=torch.Generator().manual_seed(0)) * 100
+    whiten.fit(spectra, torch.ones(4, dtype=torch.bool))
+    assert_close(whiten(spectra).T.cov(), torch.eye(3))
+
+
 @pytest.mark.parametrize(
     ("name", "bands", "settings", "message"),
     [
