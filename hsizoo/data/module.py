@@ -104,6 +104,10 @@ class SceneDataModule(LightningDataModule):
             )
         return self.prior.restrict(split, getattr(self.rule, "gap", 0)) if self.prior else split
 
+    def setup(self, stage: str) -> None:
+        if self.trainer and stage == "fit" and not len(self.split.val):
+            self.trainer.limit_val_batches = 0  # Lightning would warn of the empty loader
+
     def train_dataloader(self) -> Blocks:
         trainer = self.trainer
         if trainer is None:
@@ -116,8 +120,8 @@ class SceneDataModule(LightningDataModule):
             lambda count: np.random.default_rng([self.seed, trainer.current_epoch]).permutation(count),
         )
 
-    def val_dataloader(self) -> Blocks | list[Blocks]:
-        return Blocks(torch.arange(len(self.split.val)), SCORING_BLOCK) if len(self.split.val) else []
+    def val_dataloader(self) -> Blocks:
+        return Blocks(torch.arange(len(self.split.val)), SCORING_BLOCK)
 
     def test_dataloader(self) -> Blocks:
         return Blocks(torch.arange(len(self.split.test)), SCORING_BLOCK)

@@ -37,10 +37,11 @@ class FitBar(Callback):
         )
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self.bar.live.stop()
+        if self.bar.live.is_started:
+            self.bar.stop()
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
-        self.bar.live.stop()
+        self.on_train_end(trainer, pl_module)
 
 
 class TestCurve(Callback):
