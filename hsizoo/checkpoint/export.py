@@ -23,6 +23,7 @@ from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
 
+TIE = 1e-6  # logits this close count as equal
 PROBES = 16  # patches that the graph is checked on
 # Sorting, voting and thresholds can turn a rounding error into another answer, but only for a rare patch.
 MIN_AGREEMENT = 0.85
@@ -54,7 +55,9 @@ class PatchClassifier(nn.Module):
         valid = values.sum(-1, keepdim=True).isfinite()
         logits = self.model(values.where(valid, 0))
         centre = valid[:, self.model.margin, self.model.margin]
-        ids = self.ids.index_select(0, logits.argmax(1))
+        # A tied vote goes to the first class, but onnxruntime's logarithms of equal shares may differ by a digit.
+        best = logits >= logits.amax(1, keepdim=True) - TIE
+        ids = self.ids.index_select(0, best.float().argmax(1))
         return ids.where(centre[:, 0], self.nodata), logits.softmax(1).where(centre, torch.nan)
 
 

@@ -42,7 +42,7 @@ def test_onnxruntime_reproduces_the_map(case, tmp_path):
     name, _, classifier = case.partition(":")
     model = fitted(name, mixed_precision=False, **({"classifier": classifier} if classifier else {}))
     export_onnx(model, tmp_path / "model.onnx")
-    assert np.mean(onnx_map(tmp_path / "model.onnx", gappy_cube()) == model.predict_scene(gappy_cube())) > 0.99
+    np.testing.assert_array_equal(onnx_map(tmp_path / "model.onnx", gappy_cube()), model.predict_scene(gappy_cube()))
 
 
 def test_hog_sort_breaks_ties_alike_in_onnxruntime():
