@@ -82,7 +82,7 @@ def test_the_recipe_may_change_but_not_the_architecture(checkpoint):
 def test_an_autoencoder_may_change_its_classifier(checkpoint):
     save(fitted("naive_ae", epochs=1), checkpoint)
     for classifier in ("joint", "tree"):
-        model, _ = tuned(checkpoint, other_ground(), classifier=classifier)
+        model, _ = tuned(checkpoint, other_ground(), RandomSplit(), classifier=classifier)
         save(model, checkpoint)
         assert not load(checkpoint).holds_training_spectra
 
