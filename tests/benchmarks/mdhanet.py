@@ -127,7 +127,7 @@ def prediction(patch, **settings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch", type=int, default=64 if CUDA else 16)
+    parser.add_argument("--batch", type=int, default=64 if CUDA else 8)
     parser.add_argument("--patch", type=int, default=19)
     parser.add_argument("--float32", action="store_true", help="turn mixed precision off")
     args = parser.parse_args()
