@@ -20,10 +20,11 @@ from hsizoo.data.atomic import staged
 from hsizoo.data.maps import MapCoding
 from hsizoo.errors import InputError
 from hsizoo.layers.batch_norm import evaluating
+from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
 
-TIE = 1e-6  # logits this close count as equal
+TIE = 1e-6  # a KNN's or a tree's logits this close count as equal
 PROBES = 16  # patches that the graph is checked on
 # Sorting, voting and thresholds can turn a rounding error into another answer, but only for a rare patch.
 MIN_AGREEMENT = 0.85
@@ -56,7 +57,7 @@ class PatchClassifier(nn.Module):
         logits = self.model(values.where(valid, 0))
         centre = valid[:, self.model.margin, self.model.margin]
         # A tied vote goes to the first class, but onnxruntime's logarithms of equal shares may differ by a digit.
-        best = logits >= logits.amax(1, keepdim=True) - TIE
+        best = logits >= logits.amax(1, keepdim=True) - (TIE if isinstance(self.model.head, Fitted) else 0)
         ids = self.ids.index_select(0, best.float().argmax(1))
         return ids.where(centre[:, 0], self.nodata), logits.softmax(1).where(centre, torch.nan)
 

@@ -123,7 +123,7 @@ def test_a_scene_that_was_learnt_whole_can_only_be_trained_on(checkpoint):
 
 def test_a_loaded_model_is_not_fitted_or_tested_blindly(checkpoint):
     with pytest.raises(InputError, match=r"other classes.*fine_tuning"):
-        quiet_trainer().fit(load(checkpoint), SceneDataModule(other_ground((5, 9, 12))))
+        quiet_trainer().fit(load(checkpoint), SceneDataModule(other_ground((5, 9, 12)), RandomSplit()))
     with pytest.raises(InputError, match="learnt from some of the split's test pixels"):
         quiet_trainer().test(load(checkpoint), SceneDataModule(toy_scene(), RandomSplit(0.3, seed=1)))
 
