@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: install run test bench
 
@@ -7,17 +8,21 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(PIP) .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(PIP) '.[dev]'
 	touch $@
 
 run: install
 	$(BIN)/hsizoo train $(ARGS)
 
-test: install
+test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-bench: install
+bench: .venv/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)

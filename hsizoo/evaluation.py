@@ -12,6 +12,7 @@ from hsizoo.data.splits import SplitRule
 from hsizoo.errors import InputError
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
+from hsizoo.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -59,19 +60,13 @@ def evaluate(
 
 
 def _translate(theirs: Legend, ours: Legend) -> np.ndarray:
-    """For each of the scene's classes, its position among the model's.
-
-    Classes are matched by name if both sides name theirs, since ids made from a text column depend on which
-    classes the file holds. Otherwise they are matched by id.
-    """
-    by_name = all(legend.is_named for legend in (theirs, ours)) and bool({*theirs.names} & {*ours.names})
-    if not by_name and theirs.is_named and ours.is_named:
+    positions = theirs.positions_in(ours)
+    unknown = printable(", ".join(np.compress(positions == UNLABELLED, theirs.names)))
+    if (positions == UNLABELLED).all():
         raise InputError(
-            f"The labels' classes ({', '.join(theirs.names[:3])}...) are not the model's "
-            f"({', '.join(ours.names[:3])}...). If they are, under other names, give data.names."
+            f"The labels' classes ({unknown}) are not the model's ({printable(', '.join(ours.names))}). "
+            "If they are, under other names, give data.names."
         )
-    keys, known = (theirs.names, ours.names) if by_name else (theirs.ids, ours.ids)
-    positions: dict[object, int] = {key: position for position, key in enumerate(known)}
-    if unknown := [name for key, name in zip(keys, theirs.names, strict=True) if key not in positions]:
-        log.warning("Not scored, since the model does not have these classes: %s.", ", ".join(unknown))
-    return np.array([positions.get(key, UNLABELLED) for key in keys])
+    if unknown:
+        log.warning("Not scored, since the model does not have these classes: %s.", unknown)
+    return positions

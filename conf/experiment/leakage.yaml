@@ -6,5 +6,5 @@ hydra:
   sweeper:
     params:
       split: random,spatial
-      model: hmd2,cnn2d,mean_spectrum,raw
+      model: hmd2,cnn2d,mean_spectrum,svm
       seed: 0,1,2

@@ -36,7 +36,7 @@ class Cube:
     def from_array(cls, array: Any, **details: Any) -> Self:
         """Wrap a rows x cols x bands array without copying it. `details` are the other fields."""
         if isinstance(array, np.ma.MaskedArray):
-            array = array.astype(np.float32).filled(np.nan)
+            array = np.ma.filled(array.astype(np.float32), np.nan)
         values = np.asarray(array)
         if values.ndim != 3 or values.size == 0 or values.dtype.kind not in "iuf":
             raise InputError(

@@ -35,6 +35,16 @@ class Legend:
         """Whether the user has given each class a name of its own."""
         return len(set(self.names) - set(self.of(self.ids).names)) == len(self)
 
+    def positions_in(self, other: "Legend") -> np.ndarray:
+        """For each class its position in `other`, or UNLABELLED.
+
+        Classes are matched by name if both sides name theirs, since ids made from a text column depend on which
+        classes the file holds. Otherwise they are matched by id.
+        """
+        keys, known = (self.names, other.names) if self.is_named and other.is_named else (self.ids, other.ids)
+        positions: dict[object, int] = {key: position for position, key in enumerate(known)}
+        return np.array([positions.get(key, UNLABELLED) for key in keys])
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:

@@ -106,7 +106,7 @@ def _gradients(x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def _bins_(turn: Tensor) -> Tensor:
     # The threshold, on negated values, sends bin 9 to 0 several times faster than a remainder does.
-    return F.threshold_(turn.mul_(BINS).floor_().nan_to_num_(0).neg_(), -BINS, 0).neg_()
+    return torch.threshold_(turn.mul_(BINS).floor_().nan_to_num_(0).neg_(), -BINS, 0).neg_()
 
 
 def _window_of_pixel(x: Tensor, window: int) -> Tensor:

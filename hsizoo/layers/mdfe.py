@@ -42,6 +42,7 @@ class ConvNormReLU(nn.Module):
         if norm.training or norm.running_var is None or norm.running_mean is None:
             return norm(conv(x)).relu_()
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        assert conv.bias is not None
         bias = norm.bias + (conv.bias - norm.running_mean) * scale
         return F.conv2d(x, conv.weight * scale[:, None, None, None], bias, padding=conv.padding).relu_()
 

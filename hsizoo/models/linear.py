@@ -59,6 +59,23 @@ class Raw(LinearReducer):
         return self.preprocess.bands
 
 
+class PixelSVM(Raw):
+    """The field's usual baseline: an SVM on every training pixel's bands."""
+
+    name = "svm"
+
+    def __init__(
+        self,
+        bands: int,
+        classes: int,
+        classifier: str = "svm",
+        compare: bool = False,
+        balance: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__(bands, classes, classifier=classifier, compare=compare, balance=balance, **settings)
+
+
 class PrincipalComponents(LinearReducer):
     name = "pca"
     encoder: PCA

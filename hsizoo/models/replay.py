@@ -1,5 +1,6 @@
 """A whole training step replayed as a CUDA graph."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 
@@ -32,7 +33,8 @@ class Replay:
         self.calls[size] += 1
         if self.calls[size] <= WARM_UP:
             self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
+            with torch.cuda.stream(self.stream), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*capturable=True")  # about running uncaptured
                 self.step(samples)
             torch.cuda.current_stream().wait_stream(self.stream)
             return

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hsizoo.reports.comparisons import comparison_lines
+from hsizoo.terminal import printable
 
 
 def summarise(result: dict[str, Any]) -> str:
@@ -31,7 +32,7 @@ def summarise(result: dict[str, Any]) -> str:
             f"{counts['total']:,} parameters ({counts['extractor']:,} in the extractor), {pixels['train']:,} "
             f"training pixels; fit {seconds['fit']:.1f} s, map {seconds['predict']:.1f} s"
         )
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _leakage(leakage: dict[str, Any], oa: float) -> str:

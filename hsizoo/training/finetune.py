@@ -67,7 +67,7 @@ class Start:
                 "scene. Choose another split."
             )
 
-        sources = _sources(self.parent.legend, legend)
+        sources = legend.positions_in(self.parent.legend)
         changes = {
             "New classes": np.compress(sources == UNLABELLED, legend.names),
             "Classes that the model forgets": np.delete(self.parent.legend.names, sources[sources != UNLABELLED]),
@@ -83,7 +83,7 @@ class Start:
 
     def model(self, legend: Legend, settings: dict[str, Any]) -> Method:
         """A new model with the parent's preprocessing and weights. Only new classes' output weights are random."""
-        parent, arguments, sources = self.parent, self.arguments(settings), _sources(self.parent.legend, legend)
+        parent, arguments, sources = self.parent, self.arguments(settings), legend.positions_in(self.parent.legend)
 
         def make(classes: int) -> Method:
             return build(type(parent), parent.preprocess.bands, classes, arguments)
@@ -100,7 +100,7 @@ class Start:
         model.load_state_dict(state)
 
         model.legend, model.sensor, model.origin = legend, parent.sensor, self.sha256
-        renumbered = np.append(_sources(legend, parent.legend), UNLABELLED)
+        renumbered = np.append(parent.legend.positions_in(legend), UNLABELLED)
         model.seen = {
             digest: Pixels(seen.rows, seen.cols, renumbered[seen.targets]) for digest, seen in parent.seen.items()
         }
@@ -126,13 +126,6 @@ def _learnt(model: Method) -> dict[str, Tensor]:
     """The tensors that training goes on from. A KNN, an SVM or a tree is fitted anew instead."""
     anew = isinstance(model.head, Fitted)
     return {name: tensor for name, tensor in model.state_dict().items() if not (anew and name.startswith("head."))}
-
-
-def _sources(old: Legend, new: Legend) -> np.ndarray:
-    """For each new class its old position, or UNLABELLED: by name if both sides name theirs, else by id."""
-    known, wanted = (old.names, new.names) if old.is_named and new.is_named else (old.ids, new.ids)
-    positions: dict[object, int] = {key: position for position, key in enumerate(known)}
-    return np.array([positions.get(key, UNLABELLED) for key in wanted])
 
 
 def _carry(old: Tensor, fresh: Tensor, class_axes: list[int], sources: np.ndarray) -> Tensor:

@@ -66,7 +66,9 @@ def test_tsne_draws_any_models_features():
 
 def test_the_reconstructions_follow_their_spectra():
     scene = toy_scene()
-    figure = reconstruction_figure(fitted("dpath_ae", epochs=150, lr=3e-3, code_size=30), scene.cube, Pixels.of(scene.labels.index))
+    figure = reconstruction_figure(
+        fitted("dpath_ae", epochs=150, lr=3e-3, code_size=30), scene.cube, Pixels.of(scene.labels.index)
+    )
     assert len(figure.axes) == 3
     for axes in figure.axes:
         assert np.corrcoef([line.get_ydata() for line in axes.lines])[0, 1] > 0.8
