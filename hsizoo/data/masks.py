@@ -35,10 +35,7 @@ class MaskSplit(SplitRule):
             return mask.clip(min=0)
 
         train = read("train", self.train, self.train_variable)
-        if self.test is None:
-            test = (train == 0).astype(np.uint8)
-        else:
-            test = read("test", self.test, self.test_variable)
+        test = train == 0 if self.test is None else read("test", self.test, self.test_variable)
         if shared := np.count_nonzero((train > 0) & (test > 0)):
             raise InputError(f"The training and test masks share {shared:,} pixels; a pixel may be in only one.")
 

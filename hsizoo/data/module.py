@@ -68,11 +68,8 @@ class SceneDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         self.scene = load_scene(scene, root) if isinstance(scene, str) else scene
-        self.rule, self.seed, self.prior = (
-            split or (RandomSplit if self.scene.name in CATALOG else SpatialSplit)(seed=seed),
-            seed,
-            prior,
-        )
+        self.rule = split or (RandomSplit if self.scene.name in CATALOG else SpatialSplit)(seed=seed)
+        self.seed, self.prior = seed, prior
         self.bands, self.classes = self.scene.cube.bands, len(self.scene.labels.legend)
 
     @cached_property

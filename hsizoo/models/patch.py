@@ -72,14 +72,16 @@ class PatchMethod(Method):
         return self.map_patches(self.features, values, wanted)
 
     def map_patches(self, network: Callable[[Tensor], Tensor], values: Tensor, wanted: Tensor) -> Tensor:
-        """`network` over the patches of a tile's wanted pixels, in batches that fit the device."""
-        starts = row_starts(wanted.nonzero(), self.patch, values.shape[1])
-        spectra = values.flatten(0, 1)
+        """`network` over the patches of a tile's wanted pixels."""
+        spectra, starts = values.flatten(0, 1), row_starts(wanted.nonzero(), self.patch, values.shape[1])
+        return self.in_batches(lambda some: network(gather(spectra, some)), starts).to(values.dtype)
+
+    def in_batches(self, compute: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
+        """`compute` over `items`, in batches that fit the device."""
         while True:
             try:
                 with self.autocast():
-                    outputs = [network(gather(spectra, some)) for some in starts.split(self.scoring_batch)]
-                return torch.cat(outputs).to(values.dtype)
+                    return torch.cat([compute(some) for some in items.split(self.scoring_batch)])
             except torch.OutOfMemoryError:
                 if self.scoring_batch == 1:
                     raise

@@ -41,9 +41,9 @@ class StemMethod(PatchMethod):
         if wanted.sum() * side**2 < rows * cols:
             return self.map_patches(lambda patches: head(self.features(patches)), values, wanted)
         height = max(self.strip_pixels * (1 if values.is_cpu else 16) // cols, 2 * self.trim, 1)
-        batches = row_starts(wanted.nonzero(), side, cols).split(self.scoring_batch)
         with self.autocast():
             strips = [self.stem(values[None, top : top + height + self.trim]) for top in range(0, rows, height)]
             maps = [torch.cat([part.flatten(0, 2) for part in parts]) for parts in zip(*strips, strict=True)]
-            outputs = [head(self.body(tuple(gather(one, starts) for one in maps))) for starts in batches]
-        return torch.cat(outputs).to(values.dtype)
+        starts = row_starts(wanted.nonzero(), side, cols)
+        outputs = self.in_batches(lambda some: head(self.body(tuple(gather(one, some) for one in maps))), starts)
+        return outputs.to(values.dtype)
