@@ -39,4 +39,4 @@ hydra:
   job:
     name: train
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f} # runs started in the same second stay apart

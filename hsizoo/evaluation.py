@@ -8,7 +8,7 @@ import numpy as np
 from hsizoo.data.maps import NODATA
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.scene import UNLABELLED, Legend, Scene
-from hsizoo.data.splits import SplitRule
+from hsizoo.data.splits import AllSplit, SplitRule
 from hsizoo.errors import InputError
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
@@ -31,28 +31,28 @@ def evaluate(
     gap that a spatial split kept around them.
     """
     cube = model.match(scene.cube, scale)
-    test = split(scene).test if split else Pixels.of(scene.labels.index)
+    test = split(scene).test if split and not isinstance(split, AllSplit) else Pixels.of(scene.labels.index)
     test = Pixels(test.rows, test.cols, _translate(scene.labels.legend, model.legend)[test.targets])
     test = test[test.targets != UNLABELLED]
     candidates = len(test)
 
     seen = model.seen.get(scene.survey.digest)
     if seen is not None:
-        test = test[~test.near(seen, 0 if split else model.gap)]
+        test = test[~test.near(seen, model.gap)]
     left_out = candidates - len(test)
+
+    predicted = model.predict_index(cube, test.mask(cube.shape), progress=progress)[test.rows, test.cols]
+    test, predicted = test[predicted != NODATA], predicted[predicted != NODATA]
     if left_out and not len(test):
         raise InputError(
             f"The model was trained on all of these labels of {scene.name}, so they cannot score it. "
             "Evaluate it on other labels or another scene."
         )
-
-    predicted = model.predict_index(cube, test.mask(cube.shape), progress=progress)[test.rows, test.cols]
-    test, predicted = test[predicted != NODATA], predicted[predicted != NODATA]
     if not len(test):
         raise InputError(f"{scene.name} has no test pixel that holds data and one of the model's classes.")
     return {
         "method": model.name,
-        "scene": {"name": scene.name},
+        "scene": {"name": scene.name, "trained_on": seen is not None},
         "pixels": {"test": len(test), "left_out": left_out},
         "metrics": accuracy(predicted, test.targets, model.legend),
         "leakage": None if seen is None else leakage(seen, test, model.margin, scene.cube.grid),

@@ -1,6 +1,6 @@
 # @package _global_
 # The HMD paper's Tables 2-6 and its per-epoch curves: eight methods and a control on three scenes
-split:
+data:
   train_fraction: 0.8
 trainer:
   callbacks:

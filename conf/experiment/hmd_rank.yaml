@@ -1,6 +1,6 @@
 # @package _global_
 # The HMD paper's Figures 3-5: HMD and CP at ranks 2 to 10 (tucker would repeat hmd0)
-split:
+data:
   train_fraction: 0.8
 hydra:
   sweeper:

@@ -54,6 +54,8 @@ def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manu
                 raise
             faults.append(fault)  # raised below, where Hydra no longer adds words of its own
 
+    if emptied := {"model=null", "data=null", "split=null", "trainer=null"} & set(arguments):
+        raise InputError(f"{emptied.pop()} is not a choice. See `hsizoo {verb} --help`.")
     sweeps = bool({"-m", "--multirun"} & set(arguments))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, instead of printing a traceback and exiting
     sys.argv = [f"hsizoo {verb}", *(_quoted(argument, sweeps) for argument in arguments)]
@@ -80,14 +82,23 @@ def _quoted(argument: str, sweeps: bool) -> str:
     key, equals, value = argument.partition("=")
     if not equals or key.startswith("-") or value in ("", "null") or value.startswith(("'", '"')):
         return argument
+    if key.endswith(".dir"):  # Hydra would make a folder called ~
+        value = os.path.expanduser(value)  # noqa: PTH111
     try:
         override = OverridesParser.create().parse_override(argument)
         if key.lstrip("+") not in PATHS or (sweeps and override.is_sweep_override() and "dir" not in key):
             return argument
     except HydraException:
         if key.lstrip("+") not in PATHS and (value.isascii() or value.startswith(("[", "{"))):
-            return argument
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+            words = r"""'[^']*'|"[^"]*"|[^][{},:\s](?:[^][{},:]*[^][{},:\s])?"""  # in a list or a dict
+            return f"{key}={re.sub(words, lambda word: _text(word[0], only_foreign=True), value)}"
+    return f"{key}={_text(value)}"
+
+
+def _text(value: str, only_foreign: bool = False) -> str:
+    if only_foreign and (value.isascii() or value[0] in "'\""):
+        return value
+    return QuotedString(value, Quote.single).with_quotes()
 
 
 def _explain(error: Exception, verb: str) -> str:
@@ -101,5 +112,7 @@ def _explain(error: Exception, verb: str) -> str:
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override!r}. A setting is written name=value, with text in quotes."
     if unknown := re.match(r"Could not override '(.+?)'", first):
+        if unknown[1] in ("data.cube", "data.labels"):
+            return f"{unknown[1]} needs data=custom."
         return f"There is no setting {unknown[1]} here. `hsizoo {verb} --cfg job` shows those that apply."
     return first.rstrip(".") + f". See `hsizoo {verb} --help`."

@@ -61,7 +61,9 @@ def job(settings: Settings, folder: Path, sweep_folder: Path | None) -> dict[str
         method, arguments = build.target(settings["model"])
         make_model = partial(models.build, method, data.bands, data.classes, arguments)
     stamps = None if data.survey.whole else build.stamps(scene)  # a sample cannot vouch for a large cube
-    inputs = data.survey.digest, data.split.digest, scene.labels.legend, stamps, start and start.sha256
+    cube = scene.cube
+    header = cube.grid, cube.wavelengths, cube.nodata, cube.bad_bands, cube.packing
+    inputs = data.survey.digest, header, data.split.digest, scene.labels.legend, stamps, start and start.sha256
     fingerprint = _fingerprint(settings, *inputs)
 
     if result := find_finished(folder, fingerprint, sweep_folder):

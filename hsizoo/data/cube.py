@@ -9,6 +9,8 @@ import numpy as np
 
 from hsizoo.errors import InputError
 
+LARGEST = 1e30  # beyond this lie only fill values, such as -3.4e38, whether the file declares them or not
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -51,9 +53,13 @@ class Cube:
 
     def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
         """A window as a new float32 array, with NaN for nodata and in bad bands."""
-        stored = self.stored(slice(*rows.indices(self.grid.rows)), slice(*cols.indices(self.grid.cols)))
+        return self.decode(self.stored(slice(*rows.indices(self.grid.rows)), slice(*cols.indices(self.grid.cols))))
+
+    def decode(self, stored: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             values = stored.astype(np.float32, order="C")
+            if stored.dtype.kind == "f":
+                np.copyto(values, np.nan, where=np.abs(values) > LARGEST)
             if self.nodata is not None:
                 missing = values == np.float32(self.nodata)
                 missing[..., list(self.bad_bands)] = True

@@ -19,7 +19,7 @@ from hsizoo.data.scene import Scene
 from hsizoo.data.splits import AllSplit, RandomSplit, SpatialSplit, Split, SplitRule
 from hsizoo.data.survey import Survey
 from hsizoo.data.tiles import windows
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, check_range
 
 SCORING_BLOCK = 8192
 
@@ -66,6 +66,7 @@ class SceneDataModule(LightningDataModule):
         root: str | Path | None = None,
         prior: Prior | None = None,
     ) -> None:
+        check_range("The seed", seed, at_least=0, below=2**32, whole=True)
         super().__init__()
         self.scene = load_scene(scene, root) if isinstance(scene, str) else scene
         self.rule = split or (RandomSplit if self.scene.name in CATALOG else SpatialSplit)(seed=seed)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,6 +13,7 @@ from hsizoo.data.scene import Scene
 from hsizoo.errors import InputError, check_range
 
 Cut = tuple[Pixels, Pixels]
+DRAWS = 8  # that a spatial split chooses from
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,10 @@ class SplitRule:
         train, test = self.cut_test(scene, rng)
         val = train[:0]
         if self.val_fraction:
-            train, val = self.cut(train, 1 - _exact(self.val_fraction), rng)
-            if not len(val):
+            train, val = self.cut_validation(train, 1 - _exact(self.val_fraction), rng)
+            if len(np.unique(val.targets)) < 2:
                 raise InputError(
-                    "No validation pixel is left. Raise split.val_fraction or the training share, "
+                    "Fewer than two classes have validation pixels. Raise split.val_fraction or the training share, "
                     "or under a spatial split lower split.gap."
                 )
         return Split(train, val, test)
@@ -56,6 +57,9 @@ class SplitRule:
     def cut(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
         """A `share` of each class to train on, and the pixels that may score it."""
         return _first(pixels, rng.random(len(pixels)), _quota(share))
+
+    def cut_validation(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
+        return self.cut(pixels, share, rng)
 
 
 @dataclass(frozen=True)
@@ -103,13 +107,26 @@ class SpatialSplit(RandomSplit):
         check_range("split.gap", self.gap, at_least=0, whole=True)
 
     def cut(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
-        def draw() -> Cut:
-            angle = rng.uniform(0, 2 * np.pi, pixels.targets.max() + 1)[pixels.targets]
-            train, rest = _first(pixels, pixels.rows * np.sin(angle) + pixels.cols * np.cos(angle), _quota(share))
-            return train, rest[~rest.near(train, self.gap)]
+        return self._best(_ends(pixels, share, rng) for _ in range(DRAWS))
 
-        # The gap swallows more of the small classes in some directions than in others.
-        return max((draw() for _ in range(8)), key=lambda cut: (len(np.unique(cut[1].targets)), len(cut[1])))
+    def cut_validation(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
+        """The gap would swallow so small a part. So the training pixels give way, up to half of each class."""
+
+        def draw() -> Cut:
+            train, rest = _ends(pixels, share, rng)
+            needed = np.bincount(train.targets) / 2
+            for target in rng.permutation(np.unique(rest.targets)):
+                kept = train[~train.near(rest[rest.targets == target], self.gap)]
+                if (np.bincount(kept.targets, minlength=len(needed)) >= needed).all():
+                    train = kept
+            return train, rest
+
+        return self._best(draw() for _ in range(DRAWS))
+
+    def _best(self, draws: Iterable[Cut]) -> Cut:
+        """With the gap cleared, the draw that scores the most classes: directions differ in what the gap costs."""
+        cuts = ((train, rest[~rest.near(train, self.gap)]) for train, rest in draws)
+        return max(cuts, key=lambda cut: (len(np.unique(cut[1].targets)), len(cut[1])))
 
 
 @dataclass(frozen=True)
@@ -128,6 +145,12 @@ def _exact(share: float) -> Fraction:
 
 def _quota(share: Fraction) -> Callable[[int], int]:
     return lambda size: min(math.ceil(share * size), max(size - 1, 1))
+
+
+def _ends(pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
+    """The first `share` of each class along a random direction of its own, and the others."""
+    angle = rng.uniform(0, 2 * np.pi, pixels.targets.max() + 1)[pixels.targets]
+    return _first(pixels, pixels.rows * np.sin(angle) + pixels.cols * np.cos(angle), _quota(share))
 
 
 def _first(pixels: Pixels, keys: np.ndarray, quota: Callable[[int], int]) -> Cut:

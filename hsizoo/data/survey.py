@@ -17,7 +17,7 @@ STRIP = 4  # rows
 class Survey:
     spectra: np.ndarray  # pixels x bands, finite in the present bands
     present: np.ndarray  # for each band, whether it holds data
-    digest: str  # tells scenes apart, whatever their file format
+    digest: str  # tells scenes apart, whatever their file format and nodata setting
     whole: bool  # whether every pixel was looked at
 
     @classmethod
@@ -25,17 +25,19 @@ class Survey:
         """Survey every pixel of a small cube, or evenly spaced strips of a large one."""
         rows, cols, bands = cube.shape
         if whole := rows * cols * bands <= MAX_VALUES:
-            spectra = cube.read().reshape(-1, bands)
+            stored = cube.stored(slice(0, rows), slice(0, cols))
         else:
             # Strips rather than single rows, since a compressed file decodes many rows to give one.
             strips = max(min(rows, max_rows) // STRIP, 1)
             step = -(-strips * min(rows, STRIP) * cols * bands // MAX_VALUES)
             tops = ((np.arange(strips) + 0.5) * max(rows - STRIP, 0) / strips).astype(int).tolist()
-            parts = [cube.read(slice(top, top + STRIP))[:, ::step].copy() for top in tops]
-            spectra = np.concatenate(parts).reshape(-1, bands)
+            parts = (cube.stored(slice(top, min(top + STRIP, rows)), slice(0, cols)) for top in tops)
+            stored = np.concatenate([part[:, ::step].copy() for part in parts])
         digest = hashlib.sha256(repr(cube.shape).encode())
-        digest.update(spectra.data)
+        with np.errstate(over="ignore"):
+            digest.update(np.ascontiguousarray(stored, np.float32).data)
 
+        spectra = cube.decode(stored).reshape(-1, bands)
         finite = np.isfinite(spectra)
         counts = finite.sum(0)
         # A band with many more gaps than the others is given up, so that its gaps do not cost whole pixels.

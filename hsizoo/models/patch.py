@@ -45,7 +45,7 @@ class PatchMethod(Method):
         self.banks: dict[str, PatchBank] = {}
         self.class_weights: Tensor | None = None
         self._loop: StepLoop | None = None
-        self._refreshed: tuple[int, int] | None = None  # at which step, and from how many pixels
+        self.refreshed: tuple[int, int] | None = None  # at which step, and from how many pixels
         self.measured: dict[str, float] = {}  # held-out figures for the epoch under way
         self._random_state: dict[str, Tensor] = {}
 
@@ -104,7 +104,7 @@ class PatchMethod(Method):
         super().setup(stage)
         self.banks.clear()
         if stage == "fit":
-            self.history, self._refreshed = [], None
+            self.history, self.refreshed = [], None
             self.samples = self.choose_samples()
             self.block_size = self.recipe.step_size(self.trainer.world_size) * self.steps_per_call
 
@@ -152,12 +152,12 @@ class PatchMethod(Method):
     def refresh(self, at_most: int | None = None) -> None:
         """Recompute the batch-norm statistics, which lag behind the weights, from the training pixels."""
         count = min(at_most or len(self.samples), len(self.samples))
-        if not self.recipe.refresh_batch_norm or self._refreshed == (self.global_step, count):
+        if not self.recipe.refresh_batch_norm or self.refreshed == (self.global_step, count):
             return
         order = torch.randperm(len(self.samples), generator=torch.Generator().manual_seed(0))
         batches = chunks(self.samples[order[:count]].to(self.device), self.recipe.batch_size)
         refresh_batch_norm(self, batches, lambda samples: self._loss_and_hits(self.bank("train"), samples))
-        self._refreshed = self.global_step, count
+        self.refreshed = self.global_step, count
 
     @torch.no_grad()
     def measure(self, part: str, samples: Tensor) -> dict[str, float]:

@@ -40,9 +40,13 @@ class Replay:
             return
         if size not in self.graphs:
             graph, slot = self.graphs[size] = torch.cuda.CUDAGraph(), samples.clone()
+            # Around the capture, so that cuBLAS takes its workspace from the graph's pool. Any other is freed
+            # whenever a Trainer of this process starts or ends.
+            torch._C._cuda_clearCublasWorkspaces()
             # thread_local: other fits may be waiting for their own streams meanwhile.
             with torch.cuda.graph(graph, pool=self.pool, stream=self.stream, capture_error_mode="thread_local"):
                 self.step(slot)
+            torch._C._cuda_clearCublasWorkspaces()
         graph, slot = self.graphs[size]
         slot.copy_(samples)
         graph.replay()

@@ -1,6 +1,7 @@
 """A run's folder. `result.json` arrives last, so a folder that has one is complete."""
 
 import json
+import logging
 import shutil
 import time
 from pathlib import Path
@@ -15,6 +16,8 @@ from hsizoo.reports.preview import labels_hash, write_preview
 
 if TYPE_CHECKING:
     from hsizoo.training.run import Run
+
+log = logging.getLogger(__name__)
 
 RESULT = "result.json"
 EARLIER = "earlier"  # holds what other settings left in the same folder
@@ -113,5 +116,6 @@ def _set_aside(folder: Path, coming: list[str]) -> None:
     with staged(folder / EARLIER / f"{stem}.zip") as partial, ZipFile(partial, "w", strict_timestamps=False) as archive:
         for name in present:
             archive.write(folder / name, name)
+    log.warning("What %s held before is now in %s/%s.zip.", folder, EARLIER, stem)
     for name in {RESULT, *(present - set(coming))}:
         (folder / name).unlink(missing_ok=True)

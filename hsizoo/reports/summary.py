@@ -19,9 +19,17 @@ def summarise(result: dict[str, Any]) -> str:
         )
         if unscored := [row["name"] for row in metrics["per_class"] if not row["test_pixels"]]:
             lines.append(f"Not scored, for lack of test pixels: {', '.join(unscored)}.")
+    if validation := result.get("validation"):
+        present = [bool(row["test_pixels"]) for row in validation["per_class"]]
+        lines.append(
+            f"Validation OA {validation['oa']:.2%} on {pixels['val']:,} pixels of {sum(present)} of the "
+            f"{len(present)} classes"
+        )
     lines.extend(comparison_lines(result))
     if result["leakage"]:
         lines.append(_leakage(result["leakage"], metrics["oa"]))
+    if result["scene"].get("trained_on") is False:
+        lines.append("This cube is not one that the model was trained on, so no pixel was left out.")
     if pixels.get("left_out"):
         lines.append(f"Left out: {pixels['left_out']:,} labelled pixels that the model trained on, or their gap.")
     if result.get("refit"):

@@ -104,6 +104,7 @@ class KeepBest(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self.best["weights"] is not None:
             pl_module.load_state_dict(self.best["weights"])
+            pl_module.refreshed = None
 
     def state_dict(self) -> dict[str, Any]:
         return self.best

@@ -1,6 +1,7 @@
 """One fit with a stock Trainer."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,13 +13,16 @@ from lightning import Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from hsizoo.data.module import SceneDataModule
-from hsizoo.errors import InputError, check_range
+from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.models.base import Method
 from hsizoo.training.callbacks import FitBar, KeepBest, Resume
 
 log = logging.getLogger(__name__)
+
+PRECISIONS = "32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16"  # the scaling needs float32 weights
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ def fit(
 
     options = dict(options)
     check_range("trainer.max_epochs", options["max_epochs"], at_least=1, whole=True)
+    check_choice("trainer.precision", str(options.get("precision", 32)), PRECISIONS)
     if options.get("accelerator", "auto") == "auto" and not torch.cuda.is_available():
         options["accelerator"] = "cpu"  # rather than Apple's GPU, which lacks some of the operations
     clock, best = Resume(resume), None
@@ -76,6 +81,8 @@ def fit(
             raise InputError(f"The trainer settings are wrong: {error}") from error
         try:
             trainer.fit(model, data, ckpt_path=resumed, weights_only=True)
+        except SIGTERMException as stop:  # which would exit with 0
+            raise SystemExit(128 + signal.SIGTERM) from stop
         except MisconfigurationException as error:
             raise InputError(f"The trainer settings are wrong: {error}") from error
     epochs = best.best["epoch"] if best else trainer.current_epoch

@@ -117,6 +117,11 @@ class TestEvaluate:
         assert scores["leakage"]["overlap"] > 0.9
         assert "trained on all" in evaluate(CUBE, LABELS * split.train.mask(LABELS.shape), fails=True)
 
+    def test_the_training_scene_is_recognised_under_another_nodata_setting(self, evaluate, model):
+        assert evaluate(CUBE, LABELS, f"data.nodata={CUBE[0, 0, 0]}")["pixels"]["left_out"] == len(
+            model.data.split.train
+        )
+
     def test_another_scene_is_scored_on_every_label_that_the_model_knows(self, evaluate):
         cube, labels = toy_arrays(seed=1)
         scores = evaluate(cube, np.where(labels == 2, 1, labels))

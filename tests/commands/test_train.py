@@ -14,6 +14,8 @@ from safetensors.torch import load_file
 import hsizoo as zoo
 from hsizoo.commands import VERBS
 from hsizoo.commands.conf import options
+from hsizoo.training.callbacks import Resume
+from tests import forms
 
 RUN = "hydra.run.dir=run"
 
@@ -102,6 +104,28 @@ def test_other_settings_in_the_same_folder_lose_nothing(hsizoo, toy, result, tmp
     assert ZipFile(archive).read("model.safetensors") == first
 
 
+def test_a_corrected_georeference_is_another_run(hsizoo, toy, tmp_path):
+    for crs in ("EPSG:32615", "EPSG:32616"):
+        cube = forms.raster(tmp_path, np.load(tmp_path / "cube.npy"), crs=crs)
+        hsizoo("train", *toy, f"data.cube={cube}", RUN)
+    with rasterio.open(tmp_path / "run/map.tif") as made:
+        assert made.crs == "EPSG:32616"
+
+
+def test_a_tilde_and_accents_need_no_quotes(hsizoo, toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    names = "data.names={2: Maïs doux, 5:'Blé, dur',9:Forêt}", "data.ignore=[Forêt]"
+    hsizoo("train", *toy, *names, "hydra.run.dir=~/été")
+    assert zoo.load(tmp_path / "home/été").legend.names == ("Maïs doux", "Blé, dur")
+
+
+def test_a_terminated_run_does_not_exit_as_a_success(hsizoo, toy, monkeypatch):
+    monkeypatch.setattr(Resume, "on_train_epoch_start", lambda *_: signal.raise_signal(signal.SIGTERM))
+    handler = signal.getsignal(signal.SIGTERM)
+    hsizoo("train", *toy, RUN, fails=True)
+    signal.signal(signal.SIGTERM, handler)
+
+
 def test_a_killed_run_resumes_to_the_same_weights(hsizoo, toy, tmp_path, result):
     settings = [*toy, "model.epochs=12", "model.schedule=cosine", "split.val_fraction=0.2", "patience=50"]
     # Saves after the first epoch, and then slows down so that the kill lands in the middle.
@@ -161,6 +185,10 @@ def test_a_full_disk_leaves_the_earlier_run_whole(hsizoo, toy, tmp_path):
         (["+trainer.gradient_clip_val=1"], "clip"),
         (["model.lr=1e20", "trainer.enable_progress_bar=false"], "diverged"),
         (["hmd2"], "hmd2"),
+        (["model=null"], "not a choice"),
+        (["data.cube=farm.hdr"], "needs data=custom"),
+        (["split.seed=1", "seed=-1"], "seed"),
+        (["trainer.precision=bf16-true"], "trainer.precision"),
     ],
 )
 def test_bad_input_gets_one_line(hsizoo, arguments, words):
