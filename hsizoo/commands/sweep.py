@@ -78,6 +78,7 @@ class Sweep:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        gc.unfreeze()
         if self.threads:
             try:
                 self.turns.cancelled = kind is not None
@@ -141,6 +142,8 @@ class Sweep:
             return None
         finally:
             gc.collect()  # a Trainer and its model refer to each other
+            if not gc.get_freeze_count():
+                gc.freeze()  # what is left is the libraries, which later collections need not search
         return result["validation"]["oa"] if result and result["validation"] else None
 
 

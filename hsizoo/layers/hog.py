@@ -74,7 +74,8 @@ def hog_sort(x: Tensor, window: int | None = None) -> HOGOrder:
         raise ValueError(f"hog_sort needs floating-point (N, C, H, W) maps, not {x.dtype} {tuple(x.shape)}")
     if window is not None and window < 1:
         raise ValueError(f"the HOG window must be at least 1, not {window}")
-    if torch.compiler.is_exporting():  # other runtimes do not know the op
+    # Other runtimes do not know the op. Torch 2.11 claims to be exporting under torch.compile too.
+    if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
         return HOGOrder(*forward(x, window or 0))
     return HOGOrder(*(_hog_sort(x, window) if window else _hog_sort(x.detach(), 0)))
 

@@ -51,6 +51,7 @@ class Found:
     failed: list[Path] = field(default_factory=list)
     unfinished: list[Path] = field(default_factory=list)
     unreadable: list[Path] = field(default_factory=list)
+    reused: list[Path] = field(default_factory=list)
 
     def remarks(self) -> list[str]:
         kinds = (
@@ -58,6 +59,7 @@ class Found:
             (self.unfinished, "job", "not finished"),
             (self.unreadable, "folder", f"left out, with a {RESULT} that is damaged or not from this `hsizoo train`"),
             (self.repeated, "run", "left out for repeating the settings and the seed of another"),
+            (self.reused, "folder", f"with older runs packed into {EARLIER}/, which are left out"),
         )
         return [
             f"{counted(len(folders), noun)} {what}: "
@@ -76,6 +78,8 @@ def collect(roots: Iterable[Path]) -> Found:
     """Only `result.json` is needed of a run, so that its weights may have been deleted or left on a cluster."""
     found, seen = Found(), set[Any]()
     for folder in dict.fromkeys(folder for root in roots for folder in _jobs(root)):
+        if (folder / EARLIER).is_dir():
+            found.reused.append(folder)
         if not (folder / RESULT).exists():
             (found.failed if (folder / _FAILED).exists() else found.unfinished).append(folder)
             continue

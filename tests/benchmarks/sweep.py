@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,16 +11,15 @@ from tests.benchmarks.measure import DEVICE, command, epoch_seconds
 from tests.benchmarks.pooled import plain_epoch
 
 RANKS = range(2, 11)
-WAYS = {
-    "cpu": [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]],
-    "cuda": [[], ["side_by_side=9"]],
-}
+WAYS = {"cpu": [[]], "cuda": [[], ["side_by_side=9"]]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=50)
-    epochs = parser.parse_args().epochs
+    parser.add_argument("--keep", type=Path, help="a new folder to keep the runs in")
+    options = parser.parse_args()
+    epochs = options.epochs
 
     data = hsizoo.SceneDataModule("indian_pines")
     plain = 0
@@ -41,6 +41,8 @@ def main():
                 between = results[-1].stat().st_mtime - results[0].stat().st_mtime
                 line += f", {(between - fits) / (len(results) - 1):.2f} s a job outside fitting"
             print(line, flush=True)
+            if options.keep and not way:
+                shutil.copytree(folder, options.keep)
 
 
 if __name__ == "__main__":
