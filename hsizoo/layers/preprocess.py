@@ -30,7 +30,7 @@ class Standardise(nn.Module):
         return mean, (spectra - mean).square_().mean(0).sqrt()
 
     def forward(self, spectra: Tensor) -> Tensor:
-        return ((spectra - self.shift) * self.scale).where(self.used, 0)
+        return (spectra - self.shift).mul_(self.scale).masked_fill_(~self.used, 0)
 
 
 class MinMax(Standardise):

@@ -7,6 +7,7 @@ the paper's.
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
 
 import torch
@@ -31,6 +32,13 @@ class FilterLayer(nn.Module):
         """(..., filters, n3) -> (..., width)"""
         raise NotImplementedError
 
+    def spectral_maps(self, readout: Tensor) -> Tensor:
+        """`spectral` and then the matrix `readout` (outputs, width), as matrices (filters, n3, outputs)."""
+        with torch.inference_mode(False), torch.enable_grad():  # a linear map's gradient is its transpose
+            sums = readout.new_zeros(len(readout), len(self.filters()), self.shape[2], requires_grad=True)
+            (maps,) = torch.autograd.grad(self.spectral(sums), sums, readout)
+        return maps.permute(1, 2, 0)
+
     def penalty(self) -> Tensor:
         """The layer's term in the loss, before it is multiplied by lambda."""
         return torch.stack([factor.square().sum() / len(factor) for factor in self.parameters()]).sum()
@@ -46,12 +54,18 @@ def filter_patches(patches: Tensor, filters: Tensor) -> Tensor:
     return filters.flatten(1).expand(*pixels.shape[:-2], -1, -1) @ pixels
 
 
-def filter_image(image: Tensor, filters: Tensor) -> Tensor:
-    """`filter_patches` of every whole patch of a rows x cols x n3 image, without forming the patches."""
-    bands = image.shape[-1]
-    planes = image[None].permute(0, 3, 1, 2)
-    sums = [F.conv2d(planes, weights.expand(bands, 1, -1, -1), groups=bands) for weights in filters]
-    return torch.stack([plane[0].permute(1, 2, 0) for plane in sums], -2)
+def filter_image(image: Tensor, filters: Tensor, maps: Tensor) -> Tensor:
+    """sum_f `filter_patches`[f] @ maps[f] for every whole patch of a rows x cols x n3 image.
+
+    `maps` is (filters, n3, outputs). It goes first, so that only the outputs are filtered, not the bands.
+    """
+    outputs = maps.shape[2]
+    planes = ((image @ matrix)[None].permute(0, 3, 1, 2) for matrix in maps)
+    sums = (
+        F.conv2d(plane, weights.expand(outputs, 1, -1, -1), groups=outputs)
+        for plane, weights in zip(planes, filters, strict=True)
+    )
+    return reduce(Tensor.add_, sums)[0].permute(1, 2, 0)
 
 
 class HMD(FilterLayer):

@@ -33,7 +33,7 @@ class ConvMethod(PooledMethod):
         return self.maps(patches).mean((2, 3))
 
     def image_features(self, image: Tensor) -> Tensor:
-        return F.avg_pool2d(self.maps(image[None]), self.patch - 4, stride=1)[0].permute(1, 2, 0)
+        return F.avg_pool2d(self.maps(image[None]), self.patch - 4, stride=1)[0].permute(1, 2, 0).flatten(0, 1)
 
 
 class CNN2D(ConvMethod):

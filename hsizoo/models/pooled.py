@@ -10,6 +10,8 @@ from hsizoo.layers.batch_norm import LastAxisNorm
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.patch import PatchMethod
 
+Network = Callable[[Tensor], Tensor]
+
 
 class PooledMethod(PatchMethod):
     """A network whose features can be computed for a whole image at once, with no patches."""
@@ -23,7 +25,7 @@ class PooledMethod(PatchMethod):
         self.norm = LastAxisNorm(bands)
 
     def image_features(self, image: Tensor) -> Tensor:
-        """`features` of every whole patch of a rows x cols x bands image: rows' x cols' x width."""
+        """`features` of every whole patch of a rows x cols x bands image, row by row: (n, width)."""
         raise NotImplementedError
 
     def count_parameters(self) -> dict[str, int]:
@@ -31,18 +33,21 @@ class PooledMethod(PatchMethod):
         stored = [tensor for tensor in self.extractor.state_dict().values() if tensor.is_floating_point()]
         return super().count_parameters() | {"extractor": sum(tensor.numel() for tensor in stored)}
 
+    def image_scores(self, image: Tensor) -> Tensor:
+        return self.head(self.image_features(image))
+
     def score_tile(self, values: Tensor, wanted: Tensor) -> Tensor:
-        return self._sweep(self.head, values, wanted)
+        return self._sweep(self, self.image_scores, values, wanted)
 
     def embed_tile(self, values: Tensor, wanted: Tensor) -> Tensor:
-        return self._sweep(nn.Identity(), values, wanted)
+        return self._sweep(self.features, self.image_features, values, wanted)
 
-    def _sweep(self, head: Callable[[Tensor], Tensor], values: Tensor, wanted: Tensor) -> Tensor:
+    def _sweep(self, by_patch: Network, by_image: Network, values: Tensor, wanted: Tensor) -> Tensor:
         if wanted.sum() * self.pixels_per_patch < wanted.numel():
-            return self.map_patches(lambda patches: head(self.features(patches)), values, wanted)
+            return self.map_patches(by_patch, values, wanted)
         height = max(self.strip_pixels // wanted.shape[1], 1) if values.is_cpu else len(wanted)
         strips = (values[top : top + height + 2 * self.margin] for top in range(0, len(wanted), height))
-        return torch.cat([head(self.image_features(strip).flatten(0, 1)) for strip in strips])[wanted.flatten()]
+        return torch.cat([by_image(strip) for strip in strips])[wanted.flatten()]
 
 
 def shared_head(width: int, classes: int) -> nn.Sequential:

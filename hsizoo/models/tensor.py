@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hsizoo.errors import check_range
 from hsizoo.layers.tensor import CP, HMD, TT, FilterLayer, MeanSpectrum, Rank, filter_image, filter_patches
@@ -12,18 +12,31 @@ from hsizoo.models.pooled import PooledMethod, shared_head
 
 class FilterMethod(PooledMethod):
     extractor: FilterLayer
+    head: nn.Sequential
+    strip_pixels = 16384
 
     def features(self, patches: Tensor) -> Tensor:
         filters = self.extractor.filters()
-        return self._finish(filter_patches(patches, filters), filters, patches)
+        scale, shift = self.norm.affine_for(patches)
+        sums = torch.addcmul(filters.sum((1, 2))[:, None] * shift, filter_patches(patches, filters), scale)
+        return self.extractor.spectral(sums)
 
     def image_features(self, image: Tensor) -> Tensor:
-        filters = self.extractor.filters()
-        return self._finish(filter_image(image, filters), filters, image)
+        return self._read_out(image, torch.eye(self.extractor.width).to(image))
 
-    def _finish(self, sums: Tensor, filters: Tensor, pixels: Tensor) -> Tensor:
-        scale, shift = self.norm.affine_for(pixels)
-        return self.extractor.spectral(torch.addcmul(filters.sum((1, 2))[:, None] * shift, sums, scale))
+    def image_scores(self, image: Tensor) -> Tensor:
+        first: Any = self.head[0]
+        if first.in_features <= first.out_features:
+            return super().image_scores(image)
+        # The head's first layer is linear too, and narrower than the features: they need never be formed.
+        return self.head[1:](self._read_out(image, first.weight).add_(first.bias))
+
+    def _read_out(self, image: Tensor, readout: Tensor) -> Tensor:
+        """`image_features` times the transpose of `readout`."""
+        filters, maps = self.extractor.filters(), self.extractor.spectral_maps(readout)
+        scale, shift = self.norm.affine_for(image)
+        offset = filters.sum((1, 2)) @ (shift @ maps)
+        return filter_image(image, filters, maps * scale[:, None]).flatten(0, 1).add_(offset)
 
 
 class TensorMethod(FilterMethod):

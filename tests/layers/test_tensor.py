@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hsizoo.layers import CP, HMD, TT
-from hsizoo.layers.tensor import filter_image, filter_patches
+from hsizoo.layers.tensor import filter_image
 from tests.reference import tensor as literal
 
 
@@ -85,9 +85,10 @@ def test_tucker_cp_and_tt_agree_with_tensorly(sizes):
 
 def test_filtering_an_image_equals_filtering_its_patches():
     torch.manual_seed(0)
-    image, filters = torch.randn(9, 12, 7), torch.randn(4, 3, 5)
+    layer = HMD((3, 5, 7), rank=2)
+    image, readout = torch.randn(9, 12, 7), torch.randn(6, layer.width)
     patches = image.unfold(0, 3, 1).unfold(1, 5, 1).movedim(2, -1)
-    assert_close(filter_image(image, filters), filter_patches(patches, filters))
+    assert_close(filter_image(image, layer.filters(), layer.spectral_maps(readout)), layer(patches) @ readout.T)
 
 
 @pytest.mark.parametrize("layer", [HMD, CP, TT])

@@ -66,3 +66,16 @@ def test_a_rank_for_each_mode():
 def test_bad_settings_are_named(name, settings, words):
     with pytest.raises(InputError, match=words):
         create_model(name, 30, 4, **settings)
+
+
+@pytest.mark.parametrize("name", TABLE_6)
+def test_whole_image_scores_and_features_equal_the_literal_networks(name):
+    torch.manual_seed(0)
+    model = create_model(name, 140, 4, patch=7).double().eval()  # HMD-1's features are wider than the head
+    for tensor in (*model.parameters(), model.norm.running_mean):
+        tensor.data += 0.1 * torch.randn_like(tensor)
+    image, wanted = torch.randn(9, 10, 140, dtype=torch.float64), torch.ones(3, 4, dtype=torch.bool)
+    patches = image.unfold(0, 7, 1).unfold(1, 7, 1).movedim(2, -1).flatten(0, 1)
+    with torch.inference_mode():
+        assert_close(model.score_tile(image, wanted), LiteralNet(model)(patches))
+        assert_close(model.embed_tile(image, wanted), model.features(patches))
