@@ -40,10 +40,13 @@ def yaml_settings(name):
     return OmegaConf.to_container(merged, resolve=True)
 
 
-def small_model(name, bands=BANDS, classes=3, **settings):
+def small_settings(name):
     patch = yaml_settings(name).get("patch")
-    small = {"patch": min(patch, 7)} if patch else {}
-    return hsizoo.create_model(name, bands, classes, **(small | SMALL.get(name, {}) | settings))
+    return ({"patch": min(patch, 7)} if patch else {}) | SMALL.get(name, {})
+
+
+def small_model(name, bands=BANDS, classes=3, **settings):
+    return hsizoo.create_model(name, bands, classes, **(small_settings(name) | settings))
 
 
 def quiet_trainer(**options):

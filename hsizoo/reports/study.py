@@ -47,7 +47,7 @@ class Row:
     @property
     def name(self) -> str:
         classifier = self.variant or self.records[0].result.get("classifier")
-        return self.settings["model"] + (f" + {classifier}" if classifier else "")
+        return self.settings["model"] + (f" + {classifier}" if classifier not in (None, self.settings["model"]) else "")
 
     @property
     def title(self) -> str:
