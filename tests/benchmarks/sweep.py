@@ -11,13 +11,14 @@ from tests.benchmarks.measure import DEVICE, command, epoch_seconds
 from tests.benchmarks.pooled import plain_epoch
 
 RANKS = range(2, 11)
-WAYS = {"cpu": [[]], "cuda": [[], ["side_by_side=9"]]}
+WAYS = {"serial": [], "parallel": ["side_by_side=9" if DEVICE == "cuda" else "hydra/launcher=joblib"]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a new folder to keep the runs in")
+    parser.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
     options = parser.parse_args()
     epochs = options.epochs
 
@@ -30,7 +31,7 @@ def main():
         plain += 3 * epochs * plain_epoch(model, data)
     print(f"plain: {plain:.0f} s, projected from an epoch at ranks {list(RANKS[1::3])}", flush=True)
 
-    for way in WAYS[DEVICE]:
+    for way in map(WAYS.get, options.ways):
         with TemporaryDirectory() as folder:
             jobs = "model=hmd2", "model.rank=range(2,11)", f"model.epochs={epochs}", f"hydra.sweep.dir={folder}"
             seconds, megabytes = command("train", "-m", *jobs, *way)
