@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-TOPICS = "pooled", "sweep", "large", "mdhanet", "baselines", "reducers", "readers", "report"
+TOPICS = "pooled", "sweep", "large", "mdhanet", "baselines", "reducers", "readers"
 
 if __name__ == "__main__":
     topic, *arguments = sys.argv[1:] or [None]
