@@ -46,7 +46,7 @@ def summarise(result: dict[str, Any]) -> str:
 def _leakage(leakage: dict[str, Any], oa: float) -> str:
     overlap, position, window = leakage["overlap"], leakage["position_only_oa"], leakage["window"]
     if position >= min(oa, 0.9):
-        verdict = "position alone does about as well, so this says little about new ground"
+        verdict = "position alone does about as well or better, so this says little about new ground"
     elif overlap > 0:
         verdict = "expect less on new ground"
     else:
