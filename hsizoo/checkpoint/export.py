@@ -15,7 +15,6 @@ import torch
 from torch import Tensor, nn
 
 from hsizoo import __version__
-from hsizoo.checkpoint.weights import holds_training_spectra
 from hsizoo.data.atomic import staged
 from hsizoo.data.maps import MapCoding
 from hsizoo.errors import InputError
@@ -91,7 +90,7 @@ def _metadata(model: Method) -> dict[str, Any]:
         "border_rule": BORDERS[model.border],
         "nodata_id": MapCoding.of(model.legend).nodata,
         "nodata_rule": NODATA,
-        "holds_training_spectra": holds_training_spectra(model),
+        "holds_training_spectra": model.holds_training_spectra,
     }
 
 

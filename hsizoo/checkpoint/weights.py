@@ -21,10 +21,6 @@ from hsizoo.models.base import Method
 from hsizoo.terminal import printable
 
 
-def holds_training_spectra(model: Method) -> bool:
-    return bool(getattr(model, "holds_training_spectra", False))
-
-
 def save(model: Method, path: str | Path, training: dict[str, Any] | None = None) -> None:
     """`training` is kept beside the model: its scene, its split and its scores, but no local path."""
     metadata = {
@@ -33,7 +29,7 @@ def save(model: Method, path: str | Path, training: dict[str, Any] | None = None
         "method": model.name,
         "arguments": dict(model.hparams),
         **model.describe(),
-        "holds_training_spectra": holds_training_spectra(model),
+        "holds_training_spectra": model.holds_training_spectra,
         "training": training or {},
     }
     tensors = model.state_dict() | {SEEN + digest: table for digest, table in model.seen_tables().items()}

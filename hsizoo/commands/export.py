@@ -25,7 +25,7 @@ def job(settings: Settings) -> None:
         raise InputError(f"Writing {output} would replace the checkpoint. Choose another name.")
 
     from hsizoo.checkpoint.export import export_onnx
-    from hsizoo.checkpoint.weights import holds_training_spectra, load
+    from hsizoo.checkpoint.weights import load
 
     model = load(settings["checkpoint"])
     difference = export_onnx(model, output)
@@ -34,5 +34,5 @@ def job(settings: Settings) -> None:
         f"Wrote {output}, for patches of {side} x {side} x {model.preprocess.bands} raw values. "
         f"In onnxruntime its probabilities were within {difference:.1e} of the model's."
     )
-    if holds_training_spectra(model):
+    if model.holds_training_spectra:
         print("Like the checkpoint, it holds training spectra.")

@@ -23,12 +23,12 @@ def job(settings: Settings) -> None:
         check_choice(switch, settings[switch], (True, False))
 
     with open_checkpoint(settings["checkpoint"]) as header:
-        from hsizoo.checkpoint.weights import holds_training_spectra, read_model
+        from hsizoo.checkpoint.weights import read_model
         from hsizoo.reports.card import model_card
         from hsizoo.reports.checkpoint import reveals
 
         # Asked of the model, not of the metadata. Loading also shows that others will be able to.
-        spectra = holds_training_spectra(read_model(header))
+        spectra = read_model(header).holds_training_spectra
         card = model_card(header, repository, spectra=spectra, licence=settings["license"])
         if settings["dry_run"]:
             print(card, end="")

@@ -32,6 +32,7 @@ class Method(LightningModule):
     name: ClassVar[str]
     border: ClassVar[Border] = "zeros"
     recipe: Recipe
+    holds_training_spectra = False  # whether its checkpoint reveals the spectra of training pixels
     head: nn.Module  # the part that `count_parameters` leaves out of the extractor
 
     def __init__(self, preprocess: Standardise, classes: int, margin: int) -> None:

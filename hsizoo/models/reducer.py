@@ -50,6 +50,7 @@ class Reducer(PatchMethod):
         self.save_hyperparameters()
         self.code_size = self.choose_code_size(code_size)
         self.classifier, self.compare, self.balance, self.balance_floor = classifier, compare, balance, balance_floor
+        self.holds_training_spectra = classifier in ("knn", "svm")  # as codes, from which they can be estimated
         self.classifiers = Classifiers(self.code_size, classes, neighbours, svm_c)
         if classifier == "joint":
             self.head = nn.Sequential(
@@ -65,11 +66,6 @@ class Reducer(PatchMethod):
         size = max(bands // 4, 1) if asked is None else asked
         check_range("model.code_size", size, at_least=1, at_most=bands, whole=True)
         return size
-
-    @property
-    def holds_training_spectra(self) -> bool:
-        """Whether a checkpoint holds training pixels' codes, from which their spectra can be estimated."""
-        return self.classifier in ("knn", "svm")
 
     @property
     def can_classify(self) -> bool:

@@ -65,11 +65,12 @@ def fit(
     if options.get("num_nodes", 1) == 1:
         # Left to itself, Lightning would take a Slurm job for one process of a parallel fit.
         defaults["plugins"] = [LightningEnvironment()]
+    resumed = resume if resume and resume.exists() else None
+    if resumed:
+        log.warning("Resuming from %s", resumed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)  # advice about loaders and logging intervals
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-        if resumed := resume if resume and resume.exists() else None:
-            log.warning("Resuming from %s", resumed)
         try:
             trainer = Trainer(
                 **(defaults | options),
