@@ -22,16 +22,8 @@ from hsizoo.errors import InputError
 Settings = dict[str, Any]
 
 PATHS = {
-    *("checkpoint", "input", "output", "confidence", "probabilities", "areas", "init_from", "runs"),
-    *(
-        "data.cube",
-        "data.labels",
-        "data.root",
-        "split.train",
-        "split.test",
-        "hydra.run.dir",
-        "hydra.sweep.dir",
-    ),
+    *("checkpoint", "input", "output", "confidence", "probabilities", "areas", "init_from", "runs", "masks"),
+    *("data.cube", "data.labels", "data.root", "split.train", "split.test", "hydra.run.dir", "hydra.sweep.dir"),
 }
 
 

@@ -3,13 +3,14 @@
   hsizoo report runs=multirun/2027-01-02
   hsizoo report runs=sweeps/ranks,sweeps/baselines output=paper/results
 
-It prints the summary, and writes report.html (one file with everything), report.md, report.tex, CSV tables,
-and each figure as PDF and PNG.
+It prints the summary, and writes report.html (one file with everything), report.md, report.tex, leaderboard.md,
+CSV tables, and each figure as PDF and PNG.
 """
 
 import textwrap
 from pathlib import Path
 
+from hsizoo.commands.conf import options
 from hsizoo.commands.launch import Settings, launch
 from hsizoo.errors import InputError, check_range
 
@@ -40,7 +41,7 @@ def job(settings: Settings) -> None:
 
     from hsizoo.reports.report import PAGE, write_report
 
-    write_report(output, found, by_scene, settings["detail"])
+    write_report(output, found, by_scene, settings["detail"], list(options("model")))
     print(f"Wrote {output / PAGE}, with its tables and figures beside it.")
 
 

@@ -1,4 +1,4 @@
-"""What a sweep adds to its jobs: checks before the first, a GPU for each, and a count of the failures."""
+"""What a sweep adds to its jobs: a GPU for each, and a count of the failures."""
 
 import gc
 import sys
@@ -9,20 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.experimental.callback import Callback
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
-from hsizoo.commands import build
 from hsizoo.commands.launch import Settings
-from hsizoo.data.catalog import CATALOG
+from hsizoo.commands.preflight import Preflight
 from hsizoo.errors import InputError, check_range
+from hsizoo.reports.folder import FAILED
 
-FAILED = "failed.txt"
 Job = Callable[[Settings, Path, Path | None], dict[str, Any] | None]
 
 
@@ -33,37 +30,6 @@ def _gpu_count() -> int:
 
 
 OmegaConf.register_new_resolver("gpus", lambda: max(_gpu_count(), 1), replace=True)
-
-
-class Preflight(Callback):
-    """Stops a sweep that cannot finish before its first job. Hydra would swallow anything but SystemExit."""
-
-    folder: ClassVar[Path | None] = None  # of the sweep under way
-
-    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        hydra = config.hydra
-        Preflight.folder = Path(hydra.sweep.dir)
-        lines = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
-        overrides = {
-            override.key_or_group: override
-            for override in OverridesParser.create().parse_overrides([*lines, *hydra.overrides.task])
-        }
-        if "optuna" in hydra.sweeper._target_ and not (config.split.val_fraction or "split.val_fraction" in overrides):
-            sys.exit("hsizoo: Optuna is given validation scores, never test scores. Set split.val_fraction=0.2.")
-
-        names = [hydra.runtime.choices.data]
-        if data := overrides.get("data"):
-            names = list(data.sweep_string_iterator()) if data.is_sweep_override() else [data.value()]
-        faults = {}
-        for name in (name for name in names if name in CATALOG):
-            try:
-                build.scene({"name": name, "root": config.data.get("root")})
-            except InputError as fault:
-                faults[name] = fault
-        if faults:
-            others = ",".join(name for name in names if name not in faults)
-            advice = f"Add data={others} to go without them." if others else ""
-            sys.exit("\n".join([f"hsizoo: Missing scenes: {', '.join(faults)}. {advice}", *map(str, faults.values())]))
 
 
 class Sweep:

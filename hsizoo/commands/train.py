@@ -11,8 +11,6 @@
 hydra.run.dir= names the run's folder. The same command on the same folder resumes a killed run.
 """
 
-import hashlib
-import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -20,12 +18,12 @@ from typing import Any
 
 from hydra.utils import instantiate
 
-from hsizoo import __version__
 from hsizoo.commands import build
 from hsizoo.commands.init_from import inherit, note_given
 from hsizoo.commands.launch import Settings, launch
 from hsizoo.commands.sweep import Sweep
 from hsizoo.errors import InputError, check_choice
+from hsizoo.reports.settings import fingerprint
 
 
 def main(arguments: list[str]) -> None:
@@ -64,9 +62,9 @@ def job(settings: Settings, folder: Path, sweep_folder: Path | None) -> dict[str
     cube = scene.cube
     header = cube.grid, cube.wavelengths, cube.nodata, cube.bad_bands, cube.packing
     inputs = data.survey.digest, header, data.split.digest, scene.labels.legend, stamps, start and start.sha256
-    fingerprint = _fingerprint(settings, *inputs)
+    mark = fingerprint(settings, *inputs)
 
-    if result := find_finished(folder, fingerprint, sweep_folder):
+    if result := find_finished(folder, mark, sweep_folder):
         print(f"{summarise(result)}\nAlready finished in {folder}")
         return result
     run = train(
@@ -76,27 +74,13 @@ def job(settings: Settings, folder: Path, sweep_folder: Path | None) -> dict[str
         patience=settings["patience"],
         refit=settings["refit"],
         whole_map=settings["map"] == "scene",
-        resume_stem=folder / f"resume-{fingerprint[:12]}",
+        resume_stem=folder / f"resume-{mark[:12]}",
     )
     if run is None:
         return None
-    run.result.update(config=settings, fingerprint=fingerprint)
+    run.result.update(config=settings, fingerprint=mark)
     write_run(folder, run, tsne=settings["tsne"])
-    for checkpoint in folder.glob(f"resume-{fingerprint[:12]}*.ckpt"):
+    for checkpoint in folder.glob(f"resume-{mark[:12]}*.ckpt"):
         checkpoint.unlink()
     print(f"{summarise(run.result)}\nSaved in {folder}")
     return run.result
-
-
-def _fingerprint(settings: Settings, *inputs: object) -> str:
-    """Equal only for runs that must give the same result: the same settings on the same pixels."""
-    unimportant = "enable_progress_bar", "logger", "side_by_side"
-
-    def important(group: Settings) -> Settings:
-        return {key: value for key, value in group.items() if key not in unimportant}
-
-    trainer = important(settings["trainer"])
-    if isinstance(trainer["devices"], list):  # which card does not matter
-        trainer["devices"] = len(trainer["devices"])
-    described = [important(settings | {"trainer": trainer}), inputs, __version__]
-    return hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode()).hexdigest()

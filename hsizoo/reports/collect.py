@@ -9,11 +9,10 @@ from typing import Any
 
 from hsizoo.data.scene import Legend
 from hsizoo.errors import InputError
-from hsizoo.reports.folder import EARLIER, RESULT
+from hsizoo.reports.folder import EARLIER, FAILED, RESULT
 from hsizoo.reports.settings import Flat, protocol_settings
 
 _FORMAT = 1
-_FAILED = "failed.txt"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class Found:
 
     def remarks(self) -> list[str]:
         kinds = (
-            (self.failed, "job", f"failed (see {_FAILED})"),
+            (self.failed, "job", f"failed (see {FAILED})"),
             (self.unfinished, "job", "not finished"),
             (self.unreadable, "folder", f"left out, with a {RESULT} that is damaged or not from this `hsizoo train`"),
             (self.repeated, "run", "left out for repeating the settings and the seed of another"),
@@ -81,7 +80,7 @@ def collect(roots: Iterable[Path]) -> Found:
         if (folder / EARLIER).is_dir():
             found.reused.append(folder)
         if not (folder / RESULT).exists():
-            (found.failed if (folder / _FAILED).exists() else found.unfinished).append(folder)
+            (found.failed if (folder / FAILED).exists() else found.unfinished).append(folder)
             continue
         try:
             record = _read(folder)
@@ -111,7 +110,7 @@ def _jobs(root: Path) -> list[Path]:
             folders.clear()
             continue
         walked.add(here)
-        is_job = RESULT in files or _FAILED in files or ".hydra" in folders
+        is_job = RESULT in files or FAILED in files or ".hydra" in folders
         jobs += [here] if is_job else []
         inner = (folder for folder in folders if not folder.startswith(".") and not (is_job and folder == EARLIER))
         folders[:] = sorted(inner, key=lambda folder: (len(folder), folder))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RESULT = "result.json"
+FAILED = "failed.txt"  # why a job of a sweep has no result
 EARLIER = "earlier"  # holds what other settings left in the same folder
 
 

@@ -18,6 +18,7 @@ from hsizoo.reports import charts, formats, plates, sheets, tables
 from hsizoo.reports.collect import Found, counted
 from hsizoo.reports.drawing import STYLE, WIDTH, Chart
 from hsizoo.reports.formats import Table
+from hsizoo.reports.leaderboard import leaderboards
 from hsizoo.reports.mcnemar import Comparison, compare
 from hsizoo.reports.settings import shown
 from hsizoo.reports.study import Row, Study
@@ -43,16 +44,20 @@ class Section:
     items: list[Table | Picture] = field(default_factory=list)
 
 
-def write_report(output: Path, found: Found, studies: list[Study], detail: int) -> None:
+def write_report(output: Path, found: Found, studies: list[Study], detail: int, zoo: list[str]) -> None:
+    """`zoo` lists the models that could have run."""
     with staged(output / PAGE) as page, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         here = page.parent
         sections: list[Section] = []
         comparisons: list[sheets.Entry] = []
+        boards: list[Table] = []
         for study in studies:
             chosen = study.in_detail(detail)
             tests = {split: compare(rows) for split, rows in chosen.items()}
-            sections += _sections(here, study, chosen, tests)
+            ranked = leaderboards(study, zoo)
+            sections += _sections(here, study, chosen, tests, ranked)
+            boards += ranked
             comparisons += (entry for own in tests.values() for entry in sheets.comparison_entries(study, own))
 
         sheets.write_sheet(here / "summary.csv", (e for study in studies for e in sheets.summary_entries(study)))
@@ -65,6 +70,8 @@ def write_report(output: Path, found: Found, studies: list[Study], detail: int) 
             "report.tex": formats.latex(printed),
             PAGE: _page(lead, found.remarks(), sections),
         }
+        if boards:
+            texts["leaderboard.md"] = "\n\n".join(map(formats.markdown, boards)) + "\n"
         for name, content in texts.items():
             (here / name).write_text(content, encoding="utf-8", errors="replace")
         _make_way(output, here)
@@ -75,7 +82,7 @@ def _is_prose(table: Table) -> bool:
 
 
 def _sections(
-    folder: Path, study: Study, chosen: dict[str, list[Row]], tests: dict[str, list[Comparison]]
+    folder: Path, study: Study, chosen: dict[str, list[Row]], tests: dict[str, list[Comparison]], boards: list[Table]
 ) -> Iterator[Section]:
     rows, cols, bands = study.rows[0].records[0].result["scene"]["shape"]
     varied = ["model"] * (len({row.name for row in study.rows}) > 1) + ["split"] * (len(study.by_split) > 1)
@@ -83,6 +90,8 @@ def _sections(
     intro = f"{rows:,} x {cols:,} pixels, {bands} bands." + (f" Varied: {', '.join(varied)}." if varied else "")
     sweeps = [_save(folder, study.name, chart) for chart in charts.sweep_charts(study)]
     yield Section(study.title, 2, intro, [*sweeps, tables.summary_table(study)])
+    if boards and "model" in varied:
+        yield Section("Leaderboard", 3, "", [*boards])
 
     for split, some in chosen.items():
         stem = f"{study.name} {split}" if len(study.by_split) > 1 else study.name

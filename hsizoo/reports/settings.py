@@ -1,32 +1,40 @@
-"""What a run's config says about its protocol, as flat `group.key` settings."""
+"""Which of a run's settings tell it from another run, as flat `group.key` settings."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
+from hsizoo import __version__
+
 Flat = dict[str, Any]
 
-# The seeds; what tells only where a job ran and what it showed; and what other settings merely copy from.
-_NO_PART = {
-    *("seed", "split.seed"),
-    *("data.root", "side_by_side", "tsne", "trainer.accelerator", "trainer.default_root_dir", "trainer.logger"),
-    *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps", "trainer.profiler"),
-    *("paper", "data.train_fraction", "model._target_"),
+# These leave a run's files as they are: where things lie, what a job shows, and what other settings copy from.
+_INERT = {
+    *("data.root", "side_by_side", "trainer.default_root_dir", "trainer.logger", "trainer.log_every_n_steps"),
+    *("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.profiler"),
+    *("paper", "masks", "data.train_fraction"),
 }
+# These make another run of the same protocol.
+_REPEATS = {"seed", "split.seed", "tsne", "trainer.accelerator", "model._target_"}
 _FILES = ("data.cube", "data.labels", "split.train", "split.test")
 _DISPLAY_ONLY = "hsizoo.training.callbacks.TestCurve"
 
 
+def fingerprint(config: dict[str, Any], *inputs: object) -> str:
+    """Equal only for runs that must give the same result: the same settings on the same `inputs`."""
+    described = [dict(_flatten(config)), inputs, __version__]
+    return hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode()).hexdigest()
+
+
 def protocol_settings(result: dict[str, Any]) -> Flat:
     """Runs may be averaged only if these are equal. A setting that is null is the same as one that is absent."""
-    flat = dict(_flatten(result["config"]))
+    flat = {key: value for key, value in _flatten(result["config"]) if key not in _REPEATS}
     flat["model"], flat["version"] = result["method"], result["versions"]["hsizoo"]
     flat["split"] = flat.pop("split._target_").rpartition(".")[2].removesuffix("Split").lower()
     if "trainer.max_epochs" in flat and "model.epochs" in flat:
         flat["model.epochs"] = flat.pop("trainer.max_epochs")
-    if isinstance(flat.get("trainer.devices"), list):  # how many sets the size of a step; which ones does not
-        flat["trainer.devices"] = len(flat["trainer.devices"])
     if callbacks := [c for c in flat.pop("trainer.callbacks", []) if c != {"_target_": _DISPLAY_ONLY}]:
         flat["trainer.callbacks"] = callbacks
     for key in flat.keys() & _FILES:  # hashes vouch for the contents; the folder is the machine's
@@ -38,10 +46,12 @@ def protocol_settings(result: dict[str, Any]) -> Flat:
 
 def _flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in config.items():
-        if (key := f"{prefix}{name}") in _NO_PART or value is None:
+        if (key := f"{prefix}{name}") in _INERT or value is None:
             continue
         if isinstance(value, dict):
             yield from _flatten(value, f"{key}.")
+        elif key == "trainer.devices" and isinstance(value, list):  # how many sets the size of a step; which does not
+            yield key, len(value)
         else:
             yield key, value
 

@@ -18,7 +18,7 @@ def summary_table(study: Study, *, brief: bool = False) -> Table:
     splits = study.by_split
     lines: list[tuple[dict[str, Cell], bool, bool]] = []
     for number, (split, rows) in enumerate(splits.items()):
-        scores = {key: _ranked([row.score(key) for row in rows]) for key in SCORES}
+        scores = {key: score_column([row.score(key) for row in rows]) for key in SCORES}
         last_beside = {row.published: row for row in rows}
         for place, row in enumerate(rows):
             cells = {"split": Cell(split)} if len(splits) > 1 and place == 0 else {}
@@ -29,7 +29,7 @@ def summary_table(study: Study, *, brief: bool = False) -> Table:
             if (entry := row.published) and last_beside[entry] is row:
                 lines.append((_published_cells(entry), True, False))
         if position := position_only(rows):
-            cells = {"model": Cell("Position only"), "runs": Cell(str(position.runs)), "oa": _cell(position)}
+            cells = {"model": Cell("Position only"), "runs": Cell(str(position.runs)), "oa": score_cell(position)}
             lines.append((cells, True, False))
 
     words = {"split": "Split", "model": "Model"} | {key: short(key).capitalize() for key in study.varied}
@@ -63,9 +63,9 @@ def _other_figures(row: Row) -> dict[str, Cell]:
         "total": (row.figure("parameters", "total"), ",.0f"),
         "fit": (row.figure("seconds", "fit"), ",.1f"),
     }
-    cells = {key: Cell(format(value.mean, form)) for key, (value, form) in plain.items() if value}
+    cells = {key: figure_cell(value, form) for key, (value, form) in plain.items() if value}
     scores = {"validation": row.figure("validation", "oa", 100), "uncut": row.uncut_oa()}
-    return cells | {key: _cell(value) for key, value in scores.items() if value}
+    return cells | {key: score_cell(value) for key, value in scores.items() if value}
 
 
 def _published_cells(entry: Published) -> dict[str, Cell]:
@@ -78,7 +78,19 @@ def _published_cells(entry: Published) -> dict[str, Cell]:
 
 
 def _summary_notes(study: Study) -> list[str]:
-    rows = study.rows
+    results = [record.result for row in study.rows for record in row.records]
+    notes = reading_notes(study.rows)
+    if any(result.get("outside_training") for result in results):
+        notes.append("Uncut OA: on every labelled pixel outside training, including those that balancing cut.")
+    if any(result["metrics"] is None for result in results):
+        notes.append("A row without scores was trained on every label.")
+    if study.varied:
+        notes.append("A setting picked by these test scores will look better than it is: pick by validation scores.")
+    return notes + list(dict.fromkeys(f"Published: {entry.source}" for row in study.rows if (entry := row.published)))
+
+
+def reading_notes(rows: list[Row]) -> list[str]:
+    """What a reader must know before comparing these rows."""
     results = [record.result for row in rows for record in row.records]
     notes = []
     if any(len(row.records) > 1 for row in rows):
@@ -89,20 +101,13 @@ def _summary_notes(study: Study) -> list[str]:
             "Overlap: the test pixels that have a training pixel inside the model's window. "
             "Where these are high, the scores say little about new ground."
         )
-    if any(result.get("outside_training") for result in results):
-        notes.append("Uncut OA: on every labelled pixel outside training, including those that balancing cut.")
-    if any(result["metrics"] is None for result in results):
-        notes.append("A row without scores was trained on every label.")
     if any(not c["test_pixels"] for result in results if result["metrics"] for c in result["metrics"]["per_class"]):
         notes.append("Some classes have no test pixels in some runs, whose AA and F1 leave them out.")
     draws = {(row.split, frozenset(record.result["split_hash"] for record in row.records)) for row in rows}
-    if len(draws) > len(study.by_split):
+    if len(draws) > len(dict(draws)):
         notes.append("Not all rows ran on the same seeds, so their test pixels differ.")
-    if study.varied:
-        notes.append("A setting picked by these test scores will look better than it is: pick by validation scores.")
     devices = sorted({result["device"] for result in results})
-    notes.append(f"Timed on {'; '.join(devices)}{', so the times are not comparable' * (len(devices) > 1)}.")
-    return notes + list(dict.fromkeys(f"Published: {entry.source}" for row in rows if (entry := row.published)))
+    return [*notes, f"Timed on {'; '.join(devices)}{', so the times are not comparable' * (len(devices) > 1)}."]
 
 
 def class_tables(study: Study, rows: list[Row]) -> list[Table]:
@@ -116,10 +121,10 @@ def class_tables(study: Study, rows: list[Row]) -> list[Table]:
         counts = {r.metrics["per_class"][position]["test_pixels"] for row in rows for r in row.records if r.metrics}
         pixels = "-".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
         scores = [row.class_score(position, "recall") for row in rows]
-        body.append(([Cell(str(id_)), Cell(name), Cell(pixels)], _ranked(scores), False))
+        body.append(([Cell(str(id_)), Cell(name), Cell(pixels)], score_column(scores), False))
     for key in ("oa", "aa", "kappa"):
         lead = [Cell(""), Cell(SCORES[key].removesuffix(" (%)")), Cell("")]
-        body.append((lead, _ranked([row.score(key) for row in rows]), key == "oa"))
+        body.append((lead, score_column([row.score(key) for row in rows]), key == "oa"))
     labels = [study.label(row, rows) for row in rows]
     across = -(-len(rows) // -(-len(rows) // _MODELS_ACROSS))
     return [
@@ -182,13 +187,17 @@ def settings_table(study: Study) -> Table:
     return Table(study.caption("The settings that were held fixed", study.rows), ["Model", "Settings"], lines, labels=2)
 
 
-def _cell(value: Spread | None, bold: bool = False) -> Cell:
+def figure_cell(value: Spread | None, form: str) -> Cell:
+    return Cell(format(value.mean, form)) if value else _NONE
+
+
+def score_cell(value: Spread | None, bold: bool = False, form: str = ".2f") -> Cell:
     if value is None:
         return _NONE
-    return Cell(f"{value.mean:.2f}", "" if value.deviation is None else f"± {value.deviation:.2f}", bold)
+    return Cell(format(value.mean, form), "" if value.deviation is None else f"± {value.deviation:{form}}", bold)
 
 
-def _ranked(values: list[Spread | None]) -> list[Cell]:
+def score_column(values: list[Spread | None]) -> list[Cell]:
     """With the highest, as printed, in bold."""
     means = [round(value.mean, 2) for value in values if value]
-    return [_cell(v, v is not None and len(means) > 1 and round(v.mean, 2) == max(means)) for v in values]
+    return [score_cell(v, v is not None and len(means) > 1 and round(v.mean, 2) == max(means)) for v in values]

@@ -11,7 +11,7 @@ import yaml
 from safetensors.torch import load_file
 
 from hsizoo.commands import sweep
-from hsizoo.commands.conf import options
+from hsizoo.commands.conf import CONF, options
 from hsizoo.data import custom
 from hsizoo.data.survey import Survey
 from hsizoo.models import turns
@@ -81,9 +81,33 @@ def test_every_experiment_narrows_to_one_scene_and_builds_its_models(hsizoo, exp
     monkeypatch.setattr(train, "job", rehearse)
     monkeypatch.setattr(gc, "collect", lambda: 0)
     narrower = ["model.rank=2,10"] if experiment == "hmd_rank" else []
+    if experiment == "leaderboard":
+        narrower = ["split=count"]
     hsizoo("train", "-m", f"experiment={experiment}", "data=indian_pines", "seed=0", *narrower, SWEEP)
     assert len(jobs) > 1
     assert set(jobs) == {"indian_pines"}
+
+
+def test_the_leaderboard_has_every_model():
+    swept = yaml.safe_load((CONF / "experiment/leaderboard.yaml").read_text())["hydra"]["sweeper"]["params"]["model"]
+    assert sorted(name.strip() for name in swept.split(",")) == sorted(options("model"))
+
+
+def test_the_leaderboard_asks_for_its_masks_before_the_first_job(hsizoo, tmp_path):
+    said = hsizoo("train", "-m", "experiment=leaderboard", SWEEP, fails=True).err
+    assert "masks=FOLDER says where they are. Add split=random,count,spatial to go without them." in said
+    assert "IndianTR123_temp123.tif does not exist" in said
+    assert not (tmp_path / "sweep/0").exists()
+
+
+def test_the_leaderboards_protocols(hsizoo, result, real_data):
+    masks = f"masks={real_data / 'indian_pines/splits'}"
+    hsizoo("train", "-m", "experiment=leaderboard", masks, "model=raw", "seed=1", "model.compare=false", SWEEP)
+    runs = [result(f"sweep/{job}") for job in range(4)]
+    assert [run["pixels"]["train"] for run in runs[:3]] == [1031, 695, 444]
+    assert (runs[1]["pixels"]["test"], runs[3]["config"]["split"]["gap"]) == (9671, 10)
+    hsizoo("report", "runs=sweep", "detail=0")
+    assert Path("sweep/report/leaderboard.md").read_text("utf-8").count("| Raw bands + KNN ") == 4
 
 
 def test_jobs_side_by_side_take_turns_and_give_unchanged_results(hsizoo, toy, monkeypatch):
