@@ -1,4 +1,4 @@
-"""The reduce-then-classify study: its speed beside stock Lightning and scikit-learn, and its tables."""
+"""The reduce-then-classify study: its classifiers' speed beside scikit-learn, and its tables."""
 
 import argparse
 import logging
@@ -10,35 +10,27 @@ from unittest import mock
 
 import numpy as np
 import torch
-from lightning import Callback
 from scipy.io import loadmat
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
-from torch.utils.data import DataLoader, TensorDataset
 
 import hsizoo
 from hsizoo.data.balance import BalancedSplit
 from hsizoo.training.fit import fit
 from hsizoo.training.run import train
-from tests.reference.dpath import LiteralDPath
-from tests.reference.plain import PlainModule
-from tests.zoo import quiet_trainer
+from tests.benchmarks.measure import DEVICE, now
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 QUIET = {"accelerator": DEVICE, "enable_progress_bar": False}
 SEEDS = range(5)
 CODE_SIZES = {"indian_pines": 50, "salinas_a": 50, "ksc_spectra": 40}
-# Classes, balanced training pixels of each, bands and code size.
-SHAPES = {"ksc": (13, 95, 176, 40), "salinas_a": (6, 352, 204, 50), "pavia_center": (9, 2417, 102, 25)}
+# Pavia Center's classes, balanced training pixels of each, bands and code size.
+SHAPE = 9, 2417, 102, 25
 PAVIA_CENTER = 1096, 715
 
 
 def timed(run):
-    started = time.perf_counter()
-    outcome = run()
-    if DEVICE == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - started, outcome
+    started, outcome = now(), run()
+    return now() - started, outcome
 
 
 def generated(classes, per_class, bands, seed=0):
@@ -52,44 +44,15 @@ def generated(classes, per_class, bands, seed=0):
     return spectra[None].astype(np.float32) + rng.random((1, len(labels), bands), np.float32), labels[None] + 1
 
 
-class Laps(Callback):
-    def __init__(self):
-        self.times = []
-
-    def on_train_epoch_end(self, trainer, module):
-        self.times.append(time.perf_counter())
-
-
 def fit_dpath(cube, labels, size, options, **settings):
     data = hsizoo.SceneDataModule(hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit())
     model = hsizoo.create_model("dpath_ae", data.bands, data.classes, code_size=size, **settings)
     return fit(lambda: model, data, QUIET | options).model.eval()
 
 
-def time_training(name, epochs):
-    classes, per_class, bands, size = SHAPES[name]
-    cube, labels = generated(classes, per_class, bands)
-    spectra = fit_dpath(cube, labels, size, {"max_epochs": 1}).preprocess.cpu()(torch.from_numpy(cube[0]))
-
-    def stock(**options):
-        loader = DataLoader(TensorDataset(spectra), 256, shuffle=True)
-        quiet_trainer(accelerator=DEVICE, **options).fit(PlainModule(LiteralDPath(bands, size)), loader)
-
-    stock(max_epochs=1)
-    laps = Laps(), Laps()
-    slow, _ = timed(lambda: stock(max_epochs=epochs, callbacks=[laps[0]]))
-    fast, _ = timed(lambda: fit_dpath(cube, labels, size, {"max_epochs": epochs, "callbacks": [laps[1]]}))
-    medians = [1e3 * np.median(np.diff(one.times)) for one in laps]  # which other jobs disturb less
-    print(
-        f"{name}, {epochs} epochs: stock {slow:.1f} s, ours {fast:.1f} s, {slow / fast:.2f}x; "
-        f"median epoch {medians[0]:.1f} and {medians[1]:.1f} ms, {medians[0] / medians[1]:.2f}x",
-        flush=True,
-    )
-
-
 def time_labelling(kind, share):
     """scikit-learn is handed the codes; our time includes scaling and encoding the cube."""
-    classes, per_class, bands, size = SHAPES["pavia_center"]
+    classes, per_class, bands, size = SHAPE
     spectra, labels = generated(classes, per_class, bands)
     rows, cols = round(PAVIA_CENTER[0] * share), PAVIA_CENTER[1]
     cube = generated(classes, -(-rows * cols // classes), bands, seed=2)[0][:, : rows * cols]
@@ -107,11 +70,6 @@ def time_labelling(kind, share):
         f"ours {fast:.1f} s, {slow / fast:.1f}x; {(ours.ravel() != expected).sum()} labels differ",
         flush=True,
     )
-
-
-def training(arguments):
-    for name in arguments.shapes:
-        time_training(name, arguments.epochs)
 
 
 def labelling(arguments):
@@ -177,10 +135,8 @@ def balancing(arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (training, labelling, table, studies, balancing)}
-    parser.add_argument("parts", nargs="*", default=["training", "labelling"], help=", ".join(parts))
-    parser.add_argument("--epochs", type=int, default=1000, help="of `training`")
-    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), help="of `training`")
+    parts = {part.__name__: part for part in (labelling, table, studies, balancing)}
+    parser.add_argument("parts", nargs="*", default=["labelling"], help=", ".join(parts))
     parser.add_argument("--share", type=float, default=1.0, help="of Pavia Center's rows, in `labelling`")
     parser.add_argument("--classifiers", nargs="+", default=["knn", "svm"], help="of `labelling`")
     parser.add_argument("--root", help="the folder of scenes; ksc_spectra is its ksc/testKSC1.mat")

@@ -6,12 +6,27 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
+
 import hsizoo
-from tests.benchmarks.measure import DEVICE, command, epoch_seconds
-from tests.benchmarks.pooled import plain_epoch
+from tests.benchmarks.measure import CUDA, command, free_memory
+from tests.benchmarks.plain import fit_rate
+from tests.reference.plain import Patches
+from tests.reference.tensor import LiteralNet
 
 RANKS = range(2, 11)
-WAYS = {"serial": [], "parallel": ["side_by_side=9" if DEVICE == "cuda" else "hydra/launcher=joblib"]}
+WAYS = "serial", "parallel"
+
+
+def plain_seconds(epochs, seconds):
+    data, total = hsizoo.SceneDataModule("indian_pines"), 0
+    for rank in RANKS[1::3]:  # each stands for itself and its two neighbours
+        model = hsizoo.create_model("hmd2", data.bands, data.classes, rank=rank)
+        model.preprocess.fit(torch.from_numpy(data.survey.spectra), torch.from_numpy(data.survey.used))
+        patches = Patches(model, data.scene.cube.read(), data.split.train)
+        total += 3 * epochs * len(patches) / fit_rate(LiteralNet(model), patches, model.recipe, seconds)
+    free_memory()
+    return total
 
 
 def main():
@@ -19,23 +34,22 @@ def main():
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a new folder to keep the runs in")
     parser.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
+    parser.add_argument("--side-by-side", nargs="+", type=int, default=[9], help="jobs at once, on a GPU")
+    parser.add_argument("--seconds", type=float, default=1 if CUDA else 5, help="of each plain fit that is timed")
     options = parser.parse_args()
     epochs = options.epochs
 
-    data = hsizoo.SceneDataModule("indian_pines")
-    plain = 0
-    for rank in RANKS[1::3]:  # each stands for itself and its two neighbours
-        model = hsizoo.create_model("hmd2", data.bands, data.classes, rank=rank)
-        epoch_seconds(model, 1, datamodule=data)  # fits the preprocessing
-        model.trainer = None
-        plain += 3 * epochs * plain_epoch(model, data)
-    print(f"plain: {plain:.0f} s, projected from an epoch at ranks {list(RANKS[1::3])}", flush=True)
+    plain = plain_seconds(epochs, options.seconds)
+    print(f"plain: {plain:.0f} s, projected from the steady rate at ranks {list(RANKS[1::3])}", flush=True)
 
-    for way in map(WAYS.get, options.ways):
+    parallel = [f"side_by_side={jobs}" for jobs in options.side_by_side] if CUDA else ["hydra/launcher=joblib"]
+    ways = {"serial": [[]], "parallel": [[override] for override in parallel]}
+    for way in (way for name in options.ways for way in ways[name]):
         with TemporaryDirectory() as folder:
             jobs = "model=hmd2", "model.rank=range(2,11)", f"model.epochs={epochs}", f"hydra.sweep.dir={folder}"
             seconds, megabytes = command("train", "-m", *jobs, *way)
             results = sorted(Path(folder).glob("*/result.json"))
+            assert len(results) == len(RANKS)
             line = f"{' '.join(way) or 'one by one'}: {seconds:.0f} s, {plain / seconds:.1f}x, peak {megabytes:.0f} MB"
             if not way:
                 fits = sum(json.loads(path.read_text())["seconds"]["fit"] for path in results[1:])
