@@ -12,7 +12,7 @@ from hsizoo.data.splits import AllSplit, SplitRule
 from hsizoo.errors import InputError
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 log = logging.getLogger(__name__)
 

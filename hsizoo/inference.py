@@ -1,16 +1,17 @@
-"""A cube of any size, classified tile by tile and written as it goes."""
+"""A cube of any size, classified or reduced tile by tile and written as it goes."""
 
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from hsizoo.data.cube import Cube
 from hsizoo.data.maps import NODATA, UNCLASSIFIED, write_areas, write_bands, write_map
 from hsizoo.errors import InputError, check_range
 from hsizoo.models.base import Method
+
+_EMPTY = "No pixel of the input holds data in the bands that the model uses."
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,6 @@ class Outputs:
 
     def paths(self) -> list[Path]:
         return [path for path in astuple(self) if path is not None]
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {name!r} is not available. Try device=cpu.") from error
 
 
 def write_prediction(
@@ -58,7 +50,24 @@ def write_prediction(
             if each:
                 each(tile.rows, tile.cols, tile.spread(probabilities, np.nan))
         if not counts.any():
-            raise InputError("No pixel of the input holds data in the bands that the model uses.")
+            raise InputError(_EMPTY)
     if outputs.areas:
         write_areas(outputs.areas, grid, legend, counts[:-1], int(counts[-1]))
     return counts
+
+
+def write_codes(model: Method, cube: Cube, path: Path, *, progress: bool = False) -> tuple[int, int]:
+    """Write the features of a matched cube, NaN where it has no data. Returns how many pixels and features."""
+    pixels = width = 0
+    with ExitStack() as files:
+        for tile, codes in model.scan(cube, embed=True, progress=progress):
+            if not len(codes):
+                continue
+            if not pixels:  # only the first features tell how many bands the file needs
+                width = codes.shape[1]
+                write = files.enter_context(write_bands(path, cube.grid, [f"code {n + 1}" for n in range(width)]))
+            write(tile.rows, tile.cols, tile.spread(codes, np.nan))
+            pixels += len(codes)
+    if not pixels:
+        raise InputError(_EMPTY)
+    return pixels, width

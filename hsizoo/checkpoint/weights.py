@@ -16,9 +16,9 @@ from hsizoo.checkpoint.sources import Source
 from hsizoo.data.atomic import staged
 from hsizoo.data.scene import UNLABELLED
 from hsizoo.errors import InputError
-from hsizoo.models import create_model
+from hsizoo.models import create_model, methods
 from hsizoo.models.base import Method
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 
 def save(model: Method, path: str | Path, training: dict[str, Any] | None = None) -> None:
@@ -56,7 +56,12 @@ def read_model(header: Header) -> Method:
 
 
 def _restore(header: Header) -> Method:
-    create = partial(create_model, header.metadata["method"], **header.metadata["arguments"])
+    if (name := header.metadata["method"]) not in methods():
+        raise InputError(
+            f"Its method {name[:60]!r} is not in this version of hsizoo. If you have its code, and trust it, "
+            "add --import FILE.py, or in Python import it first."
+        )
+    create = partial(create_model, name, **header.metadata["arguments"])
     rehearse(create, {name: shape for name, shape in header.shapes.items() if not name.startswith(SEEN)})
     tensors = safetensors.torch.load_file(header.path)
     seen = {name.removeprefix(SEEN): tensors.pop(name) for name in list(tensors) if name.startswith(SEEN)}

@@ -4,8 +4,9 @@ import importlib
 import sys
 
 from hsizoo import __version__
+from hsizoo.commands.own_code import import_own_code
 from hsizoo.errors import InputError
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 VERBS = {
     "train": "train a model on a scene, score it, and save it with its map",
@@ -24,7 +25,8 @@ def usage() -> str:
     verbs = "".join(f"  {verb:<9} {purpose}\n" for verb, purpose in VERBS.items())
     return (
         "hsizoo labels the pixels of hyperspectral scenes.\n\nusage: hsizoo VERB [setting=value ...]\n\n"
-        f"{verbs}\n`hsizoo VERB --help` shows a verb's settings and examples."
+        f"{verbs}\n`hsizoo VERB --help` shows a verb's settings and examples.\n"
+        "`--import FILE.py` after any verb makes a method of your own known to it."
     )
 
 
@@ -36,7 +38,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if verb not in VERBS:
             raise InputError(f"There is no verb {verb!r}. Choose from {', '.join(VERBS)}.")
-        importlib.import_module(f"{__name__}.{verb}").main(arguments)
+        importlib.import_module(f"{__name__}.{verb}").main(import_own_code(arguments))
     except (InputError, OSError) as error:
         print(*map(printable, f"hsizoo: {error}".split("\n")), sep="\n", file=sys.stderr)  # it may quote a file
         return 1

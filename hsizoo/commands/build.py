@@ -1,5 +1,8 @@
 """The objects that a config's groups describe."""
 
+import gc
+import importlib
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +13,28 @@ from hsizoo.commands.launch import Settings
 from hsizoo.errors import InputError
 
 if TYPE_CHECKING:
+    import torch
+
     from hsizoo.data.cube import Cube
     from hsizoo.data.scene import Scene
     from hsizoo.data.splits import SplitRule
     from hsizoo.models.base import Method
 
 SCENES: dict[str, tuple["Scene", list[tuple[int, int]]]] = {}  # a sweep's jobs open each scene once
+
+
+@cache
+def import_libraries() -> None:
+    """Import torch and Lightning where the garbage collector never searches their objects, which all stay.
+
+    That search would take a third of the time to start and stop, and be repeated after each job of a sweep.
+    """
+    gc.disable()
+    try:
+        importlib.import_module("hsizoo.models")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def target(group: Settings) -> tuple[Any, Settings]:
@@ -25,7 +44,7 @@ def target(group: Settings) -> tuple[Any, Settings]:
     try:
         return get_class(name), settings
     except ImportError as error:
-        raise InputError(f"Cannot import {name}. Is its module installed, or on PYTHONPATH?") from error
+        raise InputError(f"Cannot import {name}. If it is in a file of yours, add --import FILE.py.") from error
 
 
 def split_rule(group: Settings) -> "SplitRule":
@@ -41,7 +60,7 @@ def scene(group: Settings) -> "Scene":
     from hsizoo.data.custom import open_scene
 
     settings = {key: value for key, value in group.items() if key != "train_fraction"}
-    key = repr(settings)
+    key = repr([Path.cwd(), settings])
     if key not in SCENES or SCENES[key][1] != stamps(SCENES[key][0]):
         opened = open_scene(**settings) if "cube" in settings else load_scene(settings["name"], settings["root"])
         SCENES[key] = opened, stamps(opened)
@@ -50,14 +69,24 @@ def scene(group: Settings) -> "Scene":
 
 def stamps(opened: "Scene") -> list[tuple[int, int]]:
     """What changes when one of a scene's files does."""
-    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, opened.cube.files)]
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, filter(Path.exists, opened.cube.files))]
+
+
+def device(name: str) -> "torch.device":
+    import torch
+
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device {name!r} is not available. Try device=cpu.") from error
 
 
 def saved_model(settings: Settings) -> "Method":
     from hsizoo.checkpoint.weights import load
-    from hsizoo.inference import choose_device
 
-    return load(settings["checkpoint"], choose_device(settings["device"]))
+    return load(settings["checkpoint"], device(settings["device"]))
 
 
 def model_and_input(settings: Settings, outputs: list[Path]) -> tuple["Method", "Cube"]:

@@ -14,7 +14,8 @@ def main(arguments: list[str]) -> None:
 
 
 def job(settings: Settings) -> None:
-    from hsizoo.encoding import write_codes
+    build.import_libraries()
+    from hsizoo.inference import write_codes
 
     output = Path(settings["output"]).expanduser()
     model, cube = build.model_and_input(settings, [output])

@@ -17,12 +17,7 @@ from hsizoo.errors import InputError
 def main(arguments: list[str]) -> None:
     # data=custom would bring its default split along, but here every label counts unless a split is asked for.
     asked = any(argument.startswith(("split=", "split.")) for argument in arguments)
-    launch(
-        "evaluate",
-        lambda settings: job(settings if asked else settings | {"split": None}),
-        arguments,
-        __doc__,
-    )
+    launch("evaluate", lambda settings: job(settings if asked else settings | {"split": None}), arguments, __doc__)
 
 
 def job(settings: Settings) -> None:
@@ -33,6 +28,7 @@ def job(settings: Settings) -> None:
     if output and output.exists() and any(map(output.samefile, scene.cube.files)):
         raise InputError(f"The output {output} would replace the labels.")
 
+    build.import_libraries()
     from hsizoo.evaluation import evaluate
     from hsizoo.reports.folder import write_result
     from hsizoo.reports.summary import summarise

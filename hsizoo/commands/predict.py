@@ -16,6 +16,7 @@ def main(arguments: list[str]) -> None:
 
 
 def job(settings: Settings) -> None:
+    build.import_libraries()
     from hsizoo.inference import Outputs, write_prediction
 
     keys = "output", "confidence", "probabilities", "areas"

@@ -13,6 +13,7 @@ from pathlib import Path
 from hsizoo.commands.conf import options
 from hsizoo.commands.launch import Settings, launch
 from hsizoo.errors import InputError, check_range
+from hsizoo.text import one_line
 
 
 def main(arguments: list[str]) -> None:
@@ -20,7 +21,6 @@ def main(arguments: list[str]) -> None:
 
 
 def job(settings: Settings) -> None:
-    from hsizoo.data.maps.coding import one_line
     from hsizoo.reports.collect import collect
     from hsizoo.reports.formats import text
     from hsizoo.reports.study import studies

@@ -1,35 +1,24 @@
-"""What a sweep adds to its jobs: a GPU for each, and a count of the failures."""
+"""Runs a sweep's jobs, one by one or side by side, and counts those that fail."""
 
 import gc
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import OmegaConf
 
+from hsizoo.commands.gpus import free_gpu
 from hsizoo.commands.launch import Settings
 from hsizoo.commands.preflight import Preflight
 from hsizoo.errors import InputError, check_range
 from hsizoo.reports.folder import FAILED
 
 Job = Callable[[Settings, Path, Path | None], dict[str, Any] | None]
-
-
-def _gpu_count() -> int:
-    import torch
-
-    return torch.cuda.device_count()
-
-
-OmegaConf.register_new_resolver("gpus", lambda: max(_gpu_count(), 1), replace=True)
 
 
 class Sweep:
@@ -44,7 +33,6 @@ class Sweep:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        gc.unfreeze()
         if self.threads:
             try:
                 self.turns.cancelled = kind is not None
@@ -78,7 +66,7 @@ class Sweep:
             return None
         if "JoblibLauncher" not in engines:
             return self._attempt(settings, folder, sweep_folder)
-        with _free_gpu(sweep_folder) as gpu:
+        with free_gpu(sweep_folder) as gpu:
             if gpu is not None and settings["trainer"]["accelerator"] != "cpu":
                 settings["trainer"]["devices"] = [gpu]
             return self._attempt(_without_bar(settings), folder, sweep_folder)
@@ -108,28 +96,8 @@ class Sweep:
             return None
         finally:
             gc.collect()  # a Trainer and its model refer to each other
-            if not gc.get_freeze_count():
-                gc.freeze()  # what is left is the libraries, which later collections need not search
         return result["validation"]["oa"] if result and result["validation"] else None
 
 
 def _without_bar(settings: Settings) -> Settings:
     return settings | {"trainer": settings["trainer"] | {"enable_progress_bar": False}}
-
-
-@contextmanager
-def _free_gpu(sweep_folder: Path) -> Iterator[int | None]:
-    """A GPU that no other job of the sweep holds. Jobs end in any order, so their numbers cannot choose it."""
-    from filelock import FileLock, Timeout
-
-    if not (gpus := _gpu_count()):
-        yield None
-        return
-    for gpu in cycle(range(gpus)):
-        try:
-            held = FileLock(sweep_folder / f".gpu-{gpu}.lock").acquire(timeout=0.05)
-        except Timeout:
-            continue
-        with held:
-            yield gpu
-        return

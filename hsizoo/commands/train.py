@@ -40,6 +40,7 @@ def job(settings: Settings, folder: Path, sweep_folder: Path | None) -> dict[str
         raise InputError("scale= brings a cube to the unit of a checkpoint, so it needs init_from=.")
     rule, scene = build.split_rule(settings["split"]), build.scene(settings["data"])
 
+    build.import_libraries()
     from hsizoo import models
     from hsizoo.data.maps import check_outputs
     from hsizoo.data.module import SceneDataModule

@@ -1,13 +1,13 @@
 """Classes cut down to one size, as in the D-Path-AE paper's Fig. 2."""
 
 from dataclasses import dataclass
-from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.scene import Scene
-from hsizoo.data.splits import Cut, RandomSplit
+from hsizoo.data.splits import Cut, RandomSplit, Split, exact
 from hsizoo.errors import check_range
 
 FLOOR = 100  # below the smallest class of the paper's scenes (105 pixels, on KSC), so it changes nothing there
@@ -31,6 +31,7 @@ class BalancedSplit(RandomSplit):
 
     train_fraction: float = 0.9
     floor: int = FLOOR
+    scores_the_rest = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,4 +40,8 @@ class BalancedSplit(RandomSplit):
     def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
         pixels = Pixels.of(scene.labels.index)
         kept = pixels[at_most(pixels.targets, balanced_size(pixels.targets, self.floor), rng)]
-        return self.cut(kept, Fraction(str(self.train_fraction)), rng)
+        return self.cut(kept, exact(self.train_fraction), rng)
+
+    def findings(self, split: Split) -> dict[str, Any]:
+        kept = np.bincount((split.train + split.val + split.test).targets)
+        return {"balanced_split": {"kept": int(kept.sum()), "largest_class": int(kept.max())}}

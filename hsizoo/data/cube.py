@@ -1,6 +1,6 @@
 """An image of rows x cols x bands, read by window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,12 @@ class Grid:
     cols: int
     crs: str | None = None  # WKT
     transform: tuple[float, ...] | None = None  # the six coefficients of an affine.Affine
+
+    def agrees_with(self, transform: Sequence[float]) -> bool:
+        """Whether another transform puts each corner within a hundredth of a pixel of where ours does."""
+        ours, theirs = np.reshape(self.transform or (), (2, 3)), np.reshape(transform[:6], (2, 3))
+        corners = np.array([[0, self.cols, 0, self.cols], [0, 0, self.rows, self.rows], [1, 1, 1, 1]])
+        return bool(np.abs(np.linalg.solve(ours[:, :2], (theirs - ours) @ corners)).max() < 0.01)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Split:
 class SplitRule:
     val_fraction: float = 0.0  # the share of the training pixels that is set aside for validation
     seed: int = 0
+    scores_the_rest: ClassVar[bool] = False  # whether the labels that it puts in no set get a second scoring
 
     def __post_init__(self) -> None:
         check_range("split.val_fraction", self.val_fraction, at_least=0, below=1)
@@ -43,7 +45,7 @@ class SplitRule:
         train, test = self.cut_test(scene, rng)
         val = train[:0]
         if self.val_fraction:
-            train, val = self.cut_validation(train, 1 - _exact(self.val_fraction), rng)
+            train, val = self.cut_validation(train, 1 - exact(self.val_fraction), rng)
             if len(np.unique(val.targets)) < 2:
                 raise InputError(
                     "Fewer than two classes have validation pixels. Raise split.val_fraction or the training share, "
@@ -53,6 +55,10 @@ class SplitRule:
 
     def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
         raise NotImplementedError
+
+    def findings(self, split: Split) -> dict[str, Any]:
+        """Entries for a run's result, as plain values."""
+        return {}
 
     def cut(self, pixels: Pixels, share: Fraction, rng: np.random.Generator) -> Cut:
         """A `share` of each class to train on, and the pixels that may score it."""
@@ -73,7 +79,7 @@ class RandomSplit(SplitRule):
         check_range("split.train_fraction", self.train_fraction, above=0, below=1)
 
     def cut_test(self, scene: Scene, rng: np.random.Generator) -> Cut:
-        return self.cut(Pixels.of(scene.labels.index), _exact(self.train_fraction), rng)
+        return self.cut(Pixels.of(scene.labels.index), exact(self.train_fraction), rng)
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,7 @@ class AllSplit(SplitRule):
         return pixels, pixels[:0]
 
 
-def _exact(share: float) -> Fraction:
+def exact(share: float) -> Fraction:
     # In floating point 10% of 830 pixels would round up to 84.
     return Fraction(str(share))
 

@@ -9,6 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.data.balance import FLOOR, at_most, balanced_size
+from hsizoo.data.cube import Cube
+from hsizoo.data.maps import NODATA
+from hsizoo.data.module import SceneDataModule
 from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.classifiers import Fitted
@@ -58,7 +61,7 @@ class Reducer(PatchMethod):
             )
         else:
             self.head = self.classifiers.empty(classifier)
-        self.classifier_seconds: dict[str, float] = {}
+        self._fit_seconds: dict[str, float] = {}
         self._lesson: tuple[Tensor, Tensor, int] | None = None  # the codes, targets and seed of the head's fit
 
     def choose_code_size(self, asked: int | None) -> int:
@@ -111,17 +114,31 @@ class Reducer(PatchMethod):
         self._lesson = codes, targets, self.data.seed
         self.head.load_state_dict(self._fit(self.classifier).state_dict())
 
-    def rivals(self) -> dict[str, Fitted]:
-        """The other classifiers, fitted on the same codes, if `compare` is on."""
+    def rival_maps(self, cube: Cube, wanted: np.ndarray) -> dict[str, tuple[np.ndarray, float]]:
+        """The other classifiers' maps from the same codes, if `compare` is on, and how much longer each took to fit."""
         if not self.compare or self._lesson is None:
             return {}
-        return {kind: self._fit(kind) for kind in CLASSIFIERS if kind != self.classifier}
+        heads = {kind: self._fit(kind) for kind in CLASSIFIERS if kind != self.classifier}
+        maps = {kind: np.full(cube.shape[:2], NODATA, np.int16) for kind in heads}
+        for tile, codes in self.scan(cube, wanted, embed=True):
+            for kind, head in heads.items() if len(codes) else ():
+                maps[kind][tile.rows, tile.cols] = tile.spread(classify(head, codes).argmax(1), NODATA)
+        own = self._fit_seconds.get(self.classifier, 0)
+        return {kind: (index, self._fit_seconds[kind] - own) for kind, index in maps.items()}
+
+    def findings(self, data: SceneDataModule) -> dict[str, Any]:
+        """The classifier, each class's training pixels, and how many of them were learnt from."""
+        targets = data.split.train.targets
+        parts = {"train": targets, "used": targets[self.samples.numpy()]}
+        counts = {name: np.bincount(part, minlength=self.classes).tolist() for name, part in parts.items()}
+        balance = {"on": self.balance, "names": list(self.legend.names), **counts}
+        return {"classifier": self.classifier, "balance": balance}
 
     def _fit(self, kind: str) -> Fitted:
         assert self._lesson is not None
         started = time.perf_counter()
         fitted = self.classifiers.fit(kind, *self._lesson)
-        self.classifier_seconds[kind] = time.perf_counter() - started
+        self._fit_seconds[kind] = time.perf_counter() - started
         return fitted.to(self.dtype) if self.dtype == torch.float64 else fitted
 
 

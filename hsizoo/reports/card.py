@@ -7,10 +7,7 @@ import yaml
 
 from hsizoo.checkpoint.header import Header
 from hsizoo.reports.checkpoint import MALFORMED, facts, reveals, scores
-from hsizoo.terminal import printable
-
-# Markup, HTML, maths, and the characters that make a bare address a link.
-_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+from hsizoo.text import markdown_text, printable
 
 
 def model_card(header: Header, repository: str, *, spectra: bool, licence: str | None = None) -> str:
@@ -59,7 +56,7 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _text(value: object) -> str:
-    return _ACTIVE.sub(r"\\\g<0>", printable(value))
+    return markdown_text(printable(value))
 
 
 def _item(line: str) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from hsizoo.data.maps.coding import one_line
 from hsizoo.reports.drawing import (
     Chart,
     Styles,
@@ -22,6 +21,7 @@ from hsizoo.reports.drawing import (
 from hsizoo.reports.settings import is_number, order, short, shown
 from hsizoo.reports.study import SCORES, Row, Study, differing, grouped
 from hsizoo.reports.tables import position_only
+from hsizoo.text import one_line
 
 _MAX_PANEL_ROWS = 4
 _MAX_LINES = 12

@@ -5,7 +5,7 @@ from typing import Any
 from hsizoo.checkpoint.header import Header
 from hsizoo.reports.contents import Facts, bands_text, sheet
 from hsizoo.reports.summary import summarise
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 # What `save` was given as `training` is free-form, so any part of it may be missing or of another kind.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)

@@ -11,8 +11,7 @@ from hsizoo.data.scene import Legend
 from hsizoo.errors import InputError
 from hsizoo.reports.folder import EARLIER, FAILED, RESULT
 from hsizoo.reports.settings import Flat, protocol_settings
-
-_FORMAT = 1
+from hsizoo.training import RESULT_FORMAT
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ def _jobs(root: Path) -> list[Path]:
 
 def _read(folder: Path) -> Record:
     result = json.loads((folder / RESULT).read_bytes())
-    if result["format"] != _FORMAT:
+    if result["format"] != RESULT_FORMAT:
         raise ValueError("another format")
     seed = result["config"]["seed"]
     seeds = result["config"]["split"].get("seed", seed), seed

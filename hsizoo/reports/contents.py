@@ -14,7 +14,7 @@ from hsizoo.data.readers.formats import open_variables
 from hsizoo.data.readers.planes import plane_axes
 from hsizoo.data.readers.variable import Variable, reading
 from hsizoo.data.readers.wavelengths import with_band_lists
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 Facts = list[tuple[str, str]]
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hsizoo.data.maps.coding import one_line
 from hsizoo.reports.study import Spread
+from hsizoo.text import one_line
 
 WIDTH = 7.2  # inches
 STYLE: Any = {

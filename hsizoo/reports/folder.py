@@ -71,17 +71,7 @@ def write_run(folder: Path, run: "Run", *, tsne: str | None = None) -> None:
 def _shareable(run: "Run") -> dict[str, Any]:
     """What a checkpoint says of its training. It travels, so it holds no path."""
     result, rule = run.result, run.data.rule
-    kept = (
-        "scene",
-        "pixels",
-        "metrics",
-        "leakage",
-        "refit",
-        "scores_belong_to",
-        "parameters",
-        "epochs",
-        "versions",
-    )
+    kept = "scene", "pixels", "metrics", "leakage", "refit", "scores_belong_to", "parameters", "epochs", "versions"
     numbers = {name: value for name, value in vars(rule).items() if isinstance(value, int | float)}
     return {key: result[key] for key in kept} | {"split": {"rule": type(rule).__name__, **numbers}}
 

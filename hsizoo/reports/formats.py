@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rich.cells import cell_len
 
-from hsizoo.data.maps.coding import one_line
+from hsizoo.text import markdown_text, one_line
 
 _ROWS_A_PAGE = 42
 _TEX = {
@@ -79,13 +79,6 @@ def markdown(table: Table) -> str:
     rule = [f":{dash}" if column < table.labels else f"{dash}:" for column, dash in enumerate(dashes)]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
     return "\n\n".join([f"**Table.** {markdown_text(table.caption)}", grid, *map(markdown_text, table.notes)])
-
-
-def markdown_text(words: str) -> str:
-    # An underscore inside a word is plain already, and names such as lite_hcnet are common.
-    signs = r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])"
-    entities = one_line(words).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(signs, r"\\\g<0>", entities)
 
 
 def _aligned(rows: list[list[str]], labels: int) -> list[list[str]]:

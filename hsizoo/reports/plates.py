@@ -13,7 +13,7 @@ from PIL import Image
 
 from hsizoo.data.cube import Grid
 from hsizoo.data.maps import palette
-from hsizoo.data.maps.coding import NODATA_COLOUR, one_line
+from hsizoo.data.maps.coding import NODATA_COLOUR
 from hsizoo.data.maps.geotiff import gdal
 from hsizoo.data.scene import Legend
 from hsizoo.reports.collect import Record
@@ -21,6 +21,7 @@ from hsizoo.reports.drawing import WIDTH, Chart
 from hsizoo.reports.figures import MAX_NAMED_CLASSES
 from hsizoo.reports.preview import FALSE_COLOUR, GROUND_TRUTH, paint, thinning
 from hsizoo.reports.study import Row, Study
+from hsizoo.text import one_line
 
 _LINE = 0.145  # inches to a line of text
 _LETTER = 0.062  # and to a letter

@@ -22,6 +22,7 @@ from hsizoo.reports.leaderboard import leaderboards
 from hsizoo.reports.mcnemar import Comparison, compare
 from hsizoo.reports.settings import shown
 from hsizoo.reports.study import Row, Study
+from hsizoo.text import markdown_text
 
 PAGE = "report.html"
 _LISTING = ".report-files"  # what the last report wrote here, and so all that the next may replace or delete
@@ -134,15 +135,14 @@ def _save(folder: Path, prefix: str, chart: Chart) -> Picture:
 
 
 def _markdown(lead: str, remarks: list[str], sections: list[Section]) -> Iterator[str]:
-    escape = formats.markdown_text
-    yield from ("# Results", *map(escape, (lead, *remarks)))
+    yield from ("# Results", *map(markdown_text, (lead, *remarks)))
     for section in sections:
-        yield from filter(None, (f"{'#' * section.level} {escape(section.title)}", escape(section.intro)))
+        yield from filter(None, (f"{'#' * section.level} {markdown_text(section.title)}", markdown_text(section.intro)))
         for item in section.items:
             if isinstance(item, Table):
                 yield formats.markdown(item)
             else:
-                yield f"![{item.stem}]({item.stem}.png)\n\n**Figure.** {escape(item.caption)}"
+                yield f"![{item.stem}]({item.stem}.png)\n\n**Figure.** {markdown_text(item.caption)}"
 
 
 def _page(lead: str, remarks: list[str], sections: list[Section]) -> str:

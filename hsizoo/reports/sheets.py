@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hsizoo.data.maps.areas import as_text
-from hsizoo.data.maps.coding import one_line
 from hsizoo.reports.mcnemar import Comparison
 from hsizoo.reports.settings import shown
 from hsizoo.reports.study import SCORES, Row, Spread, Study
+from hsizoo.text import csv_text
 
 Entry = dict[str, Any]
 
@@ -78,7 +77,7 @@ def write_sheet(path: Path, entries: Iterable[Entry]) -> None:
 
     def safe(value: Any) -> Any:
         if isinstance(value, str):
-            return as_text(one_line(value))
+            return csv_text(value)
         return f"{value:.10g}" if isinstance(value, float) else value
 
     if listed := list(entries):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hsizoo.reports.comparisons import comparison_lines
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 
 def summarise(result: dict[str, Any]) -> str:

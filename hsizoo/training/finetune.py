@@ -11,7 +11,6 @@ from torch import Tensor
 from hsizoo.checkpoint.header import open_checkpoint
 from hsizoo.checkpoint.sources import Source
 from hsizoo.checkpoint.weights import read_model
-from hsizoo.data.balance import BalancedSplit
 from hsizoo.data.module import SceneDataModule
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.prior import Prior
@@ -21,7 +20,7 @@ from hsizoo.errors import InputError
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.models import build
 from hsizoo.models.base import Method
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ class Start:
         cube = self.parent.match(scene.cube, scale)
         matched = replace(scene, cube=cube, rgb=scene.rgb if cube.bands == scene.cube.bands else None)
         prior = Prior(digest, self.parent.preprocess.used.numpy(), self.parent.seen.get(digest))
-        if prior.seen is not None and isinstance(rule, BalancedSplit):
+        if prior.seen is not None and rule and rule.scores_the_rest:
             raise InputError(
                 "A balanced split also scores the labels that it cuts, and the checkpoint has learnt from this "
                 "scene. Choose another split."

@@ -17,10 +17,9 @@ from hsizoo.data.pixels import Pixels
 from hsizoo.data.splits import AllSplit
 from hsizoo.models.base import Method
 from hsizoo.scores import accuracy, leakage
+from hsizoo.training import RESULT_FORMAT
 from hsizoo.training.comparisons import comparisons, held_out
 from hsizoo.training.fit import fit
-
-RESULT_FORMAT = 1
 
 
 @dataclass(frozen=True)

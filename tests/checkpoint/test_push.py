@@ -6,7 +6,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from hsizoo import InputError, load, save
-from hsizoo.terminal import printable
+from hsizoo.text import printable
 from tests.zoo import fitted
 
 PUSH = "push", "checkpoint=model.safetensors", "repo=ana/crops"

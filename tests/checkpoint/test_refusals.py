@@ -120,7 +120,7 @@ def test_any_argument_either_works_or_is_refused(trained, checkpoint, edited, ke
 
 
 def test_no_path_in_the_file_is_imported(edited):
-    refused(edited(lambda metadata, _: metadata.update(method="os.system")), "must be one of")
+    refused(edited(lambda metadata, _: metadata.update(method="os.system")), "add --import FILE.py")
 
 
 def test_control_characters_in_the_file_stay_out_of_the_message(edited):

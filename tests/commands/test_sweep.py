@@ -10,7 +10,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from hsizoo.commands import sweep
+from hsizoo.commands import gpus
 from hsizoo.commands.conf import CONF, options
 from hsizoo.data import custom
 from hsizoo.data.survey import Survey
@@ -37,7 +37,7 @@ def test_a_job_gives_what_it_would_alone_and_the_scene_is_read_once(hsizoo, toy,
     models_before = sum(type(thing).__name__ == "HMD2" for thing in gc.get_objects())
     hsizoo("train", "-m", *toy, "model.rank=2,3", SWEEP)
     assert (len(opened), len(surveyed)) == (1, 1)
-    assert sum(type(thing).__name__ == "HMD2" for thing in gc.get_objects()) == models_before
+    assert sum(type(thing).__name__ == "HMD2" for thing in gc.get_objects()) <= models_before
     hsizoo("train", *toy, "model.rank=3", "hydra.run.dir=alone")
     assert_same_weights("sweep/1", "alone")
 
@@ -127,11 +127,11 @@ def test_jobs_side_by_side_take_turns_and_give_unchanged_results(hsizoo, toy, mo
 
 
 def test_no_two_jobs_hold_one_gpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "_gpu_count", lambda: 2)
+    monkeypatch.setattr(gpus, "gpu_count", lambda: 2)
     busy, used = set(), set()
 
     def job(_):
-        with sweep._free_gpu(tmp_path) as gpu:
+        with gpus.free_gpu(tmp_path) as gpu:
             assert gpu not in busy
             busy.add(gpu)
             used.add(gpu)

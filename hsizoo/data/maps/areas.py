@@ -10,6 +10,7 @@ from hsizoo.data.cube import Grid
 from hsizoo.data.maps.coding import categories
 from hsizoo.data.maps.outputs import TABLES, check_target, replacing
 from hsizoo.data.scene import Legend
+from hsizoo.text import csv_text
 
 _TOLERANCE = 0.01  # by how much pixels may differ in area from the central one for it to stand for them all
 
@@ -26,11 +27,7 @@ def write_areas(
         table.writerow(["id", "name", "pixels", "share", "area_m2", "area_ha"])
         for item, count in zip(categories(legend, thresholded=unclassified > 0), pixels, strict=True):
             areas = ["", ""] if area is None else [f"{count * area:.12g}", f"{count * area / 10_000:.12g}"]
-            table.writerow([item.value, as_text(item.name), count, f"{count / max(total, 1):.6f}", *areas])
-
-
-def as_text(name: str) -> str:
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+            table.writerow([item.value, csv_text(item.name), count, f"{count / max(total, 1):.6f}", *areas])
 
 
 def _pixel_area(grid: Grid) -> float | None:

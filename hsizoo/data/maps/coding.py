@@ -1,6 +1,5 @@
 """The values, names and colours that a map gives its classes."""
 
-import re
 from colorsys import hsv_to_rgb
 from dataclasses import dataclass
 from itertools import chain, count
@@ -9,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hsizoo.data.scene import Legend
+from hsizoo.text import one_line
 
 NODATA = -1
 UNCLASSIFIED = -2
@@ -82,8 +82,3 @@ def by_value(listed: list[Category], nodata: int) -> list[Category]:
     """The categories as a table with a row for every value from 0, as GDAL and ENVI index theirs."""
     known = {item.value: item for item in [*listed, Category(nodata, "No data", NODATA_COLOUR)]}
     return [known.get(value, Category(value, "", (0, 0, 0))) for value in range(max(known) + 1)]
-
-
-def one_line(text: str) -> str:
-    """Control characters, which no header or XML file can hold, become spaces."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", " ", text)

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from hsizoo.data.cube import Grid
 from hsizoo.data.maps.coding import by_value
 from hsizoo.data.maps.geotiff import gdal
@@ -60,10 +58,7 @@ def georeference(grid: Grid) -> dict[str, str]:
         with rasterio.open(probe) as file:
             stated = file.transform
         header = probe.with_suffix(".hdr").read_text(encoding="utf-8")
-    wanted = np.reshape(grid.transform, (2, 3))
-    corners = np.array([[0, grid.cols, 0], [0, 0, grid.rows], [1, 1, 1]])
-    shift_in_pixels = np.linalg.solve(wanted[:, :2], (np.reshape(stated[:6], (2, 3)) - wanted) @ corners)
-    if np.abs(shift_in_pixels).max() > 0.01:
+    if not grid.agrees_with(stated):
         raise InputError("An ENVI header cannot state this scene's skewed or mirrored grid. Write a .tif instead.")
     return dict(re.findall(r"(?m)^(map info|projection info|coordinate system string) = (.*)$", header))
 

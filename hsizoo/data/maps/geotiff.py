@@ -47,13 +47,7 @@ def _write(path: Path, raster: Raster, spool: Spool, place: dict[str, Any]) -> N
     import rasterio
 
     size = {"height": raster.grid.rows, "width": raster.grid.cols, "count": len(raster.names)}
-    layout = {
-        "tiled": True,
-        "blockxsize": _BLOCK,
-        "blockysize": _BLOCK,
-        "interleave": "band",
-        "bigtiff": "if_safer",
-    }
+    layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band", "bigtiff": "if_safer"}
     # Floats hardly shrink, however long deflate tries.
     packing = {"compress": "deflate"} | ({} if raster.categories else {"predictor": 3, "zlevel": 1})
     with rasterio.open(

@@ -67,11 +67,9 @@ def envi_header(path: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Stage an output, and drop what described its predecessor once it is whole."""
-    with reporting(path), staged(data_file(path)) as partial:
+    data, *header = _written(path)
+    with reporting(path), staged(data, [*header, *_sidecars(path)]) as partial:
         yield partial.with_name(path.name)
-        for sidecar in _sidecars(path):
-            if not partial.with_name(sidecar.name).exists():
-                sidecar.unlink(missing_ok=True)
 
 
 @contextmanager

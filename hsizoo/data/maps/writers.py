@@ -9,10 +9,11 @@ import numpy as np
 
 from hsizoo.data.cube import Grid
 from hsizoo.data.maps import envi, geotiff, picture
-from hsizoo.data.maps.coding import MapCoding, categories, one_line
+from hsizoo.data.maps.coding import MapCoding, categories
 from hsizoo.data.maps.outputs import ENVI, GEOTIFF, LAYERS, MAPS, check_target, replacing, reporting
 from hsizoo.data.maps.spool import Raster, Spool
 from hsizoo.data.scene import Legend
+from hsizoo.text import one_line
 
 Write = Callable[[slice, slice, np.ndarray], None]
 

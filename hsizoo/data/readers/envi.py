@@ -23,17 +23,7 @@ from hsizoo.errors import InputError
 log = logging.getLogger(__name__)
 
 DATA_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi", ".cube", ".gz")
-DTYPES = {
-    "1": "u1",
-    "2": "i2",
-    "3": "i4",
-    "4": "f4",
-    "5": "f8",
-    "12": "u2",
-    "13": "u4",
-    "14": "i8",
-    "15": "u8",
-}
+DTYPES = {"1": "u1", "2": "i2", "3": "i4", "4": "f4", "5": "f8", "12": "u2", "13": "u4", "14": "i8", "15": "u8"}
 AXES = {
     "bsq": ("bands", "lines", "samples"),
     "bil": ("lines", "bands", "samples"),

@@ -109,10 +109,7 @@ def _same_grid(plane: Variable, grid: Grid) -> bool:
         return False
     if plane.crs and grid.crs and CRS.from_wkt(plane.crs) != CRS.from_wkt(grid.crs):
         return False
-    own, wanted = np.reshape(plane.transform or (), (2, 3)), np.reshape(grid.transform or (), (2, 3))
-    corners = np.array([[0, grid.cols, 0, grid.cols], [0, 0, grid.rows, grid.rows], [1, 1, 1, 1]])
-    shift_in_pixels = np.linalg.solve(wanted[:, :2], (own - wanted) @ corners)
-    return bool(np.abs(shift_in_pixels).max() < 0.01)
+    return grid.agrees_with(plane.transform or ())
 
 
 def _aligned(path: Path, plane: Variable, grid: Grid) -> np.ndarray:

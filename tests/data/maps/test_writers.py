@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -245,3 +246,18 @@ def test_a_kill_leaves_the_earlier_map_whole(tmp_path, kill):
     script = f"with write_map(sys.argv[1], grid, legend) as write: write(*[slice(None)] * 2, index); {kill}"
     assert run(script, path).returncode == -signal.SIGKILL
     assert {file.name: file.read_bytes() for file in tmp_path.glob("[!.]*")} == before
+
+
+@pytest.mark.parametrize("name", ["map.tif", "map.hdr"])
+def test_at_no_moment_does_a_sidecar_describe_the_other_map(tmp_path, monkeypatch, name):
+    def visible():
+        return {(file.name, file.read_bytes()) for file in tmp_path.glob("[!.]*")}
+
+    save_map(tmp_path / name)
+    old, moments, rename = visible(), [], os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: (moments.append(visible()), rename(*paths)))
+    with write_map(tmp_path / name, GRID, Legend.of([7, 8])):
+        pass
+    new = visible()
+    assert (len(moments), len(new - old)) == (2, 2)
+    assert all(moment and (moment <= old or moment <= new) for moment in moments)

@@ -1,0 +1,65 @@
+"""Imports point one way."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "hsizoo"
+# A part may import from itself and from the lines below its own.
+ORDER = [
+    {"__main__"},
+    {"commands"},
+    {"reports"},
+    {"training"},
+    {"checkpoint", "evaluation", "inference"},
+    {"models", "scores"},
+    {"data", "layers"},
+    {"errors", "progress", "text", "__version__"},
+]
+LEVEL = {part: level for level, parts in enumerate(ORDER) for part in parts}
+HYDRA = {"hydra", "omegaconf"}
+
+
+def imports(path):
+    """Also those inside functions, and those for type checking."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+# hsizoo/__init__.py only gathers the public names.
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): set(imports(path))
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
+
+
+def part(name):
+    return name.split(".")[1]
+
+
+@pytest.mark.parametrize("own", sorted(set(map(part, MODULES))))
+def test_a_part_imports_only_what_lies_below_it(own):
+    def allowed(name):
+        library = name.partition(".")[0]
+        if library != "hsizoo":
+            return own == "commands" or library not in HYDRA
+        return part(name) == own or (own != "layers" and LEVEL.get(part(name), -1) > LEVEL[own])
+
+    mine = (module for module in MODULES if part(module) == own)
+    assert [(module, name) for module in mine for name in MODULES[module] if not allowed(name)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def home(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    # hog.py fetches its Triton kernels on first use, and they share its constants.
+    graph = {module: set(map(home, names)) - {"hsizoo.layers.hog_kernels"} for module, names in MODULES.items()}
+    TopologicalSorter(graph).prepare()
