@@ -1,0 +1,36 @@
+"""Files that hsizoo 0.1.0 wrote still mean the same."""
+
+import json
+
+import numpy as np
+import pytest
+
+from hsizoo import Scene, evaluate, load
+from tests.checkpoint.fixtures import FOLDER, RESULT, logits, missing, stored_scene
+from tests.zoo import IDS
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.safetensors")), ids=lambda file: file.stem)
+def test_a_checkpoint_predicts_what_it_did(file):
+    model, (cube, _) = load(file), stored_scene()
+    assert model.legend.ids == IDS
+    with np.load(file.with_suffix(".npz")) as stored:
+        np.testing.assert_array_equal(model.predict_scene(cube), stored["map"])
+        np.testing.assert_allclose(logits(model, cube), stored["logits"], rtol=1e-4, atol=1e-4)
+
+
+def test_no_fixture_is_missing():
+    assert not missing(), "run python -m tests.checkpoint.fixtures"
+
+
+def test_a_checkpoint_still_knows_its_scene_and_scores_as_its_result_says():
+    result = json.loads(RESULT.read_bytes())
+    again = evaluate(load(FOLDER / "pca_tree.safetensors"), Scene.from_arrays(*stored_scene()))
+    assert again["pixels"] == {"test": result["pixels"]["test"], "left_out": result["pixels"]["train"]}
+    assert again["metrics"]["confusion"] == result["metrics"]["confusion"]
+
+
+def test_a_result_can_be_reported(hsizoo, tmp_path):
+    said = hsizoo("report", f"runs={RESULT.parent}", f"output={tmp_path}").out
+    assert all(f"pca + {classifier}" in said for classifier in ("tree", "knn", "svm"))
+    assert "| PCA + tree" in (tmp_path / "leaderboard.md").read_text("utf-8")
