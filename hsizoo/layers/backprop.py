@@ -1,72 +1,42 @@
-"""D-Path-AE's gradients without autograd, whose bookkeeping costs a CPU as much as this network's arithmetic."""
+"""Gradients without autograd, whose bookkeeping costs a small network more than its arithmetic does.
+
+A *taped* function gives its output and a function that takes the output's gradient, sets the `grad` of the weights
+that were used, and returns the input's gradient.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.layers.autoencoders import ParallelPaths
 
 aten = torch.ops.aten
-# A stage maps its input to its output and to a function from the output's gradient to the input's.
 Backward = Callable[[Tensor], Tensor]
 Stage = Callable[[Tensor], tuple[Tensor, Backward]]
 
 
-class Backprop:
-    """Sets each weight's `grad` as `F.mse_loss(network(inputs), targets).backward()` does in training.
+def squared_error(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """`F.mse_loss` and its gradient, which overwrites the outputs."""
+    error = outputs.sub_(targets).view(-1)
+    return error.dot(error).div_(error.numel()), outputs.mul_(2 / error.numel())
 
-    The `layers` are `ParallelPaths`, batch norms, and linear layers that are each followed by a ReLU.
+
+def cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    """`F.cross_entropy` and its gradient."""
+    logs, settings = logits.log_softmax(1), (targets, weights, 1, -100)  # the mean, and no class is ignored
+    loss, total = aten.nll_loss_forward.default(logs, *settings)
+    grad = aten.nll_loss_backward.default(torch.ones_like(loss), logs, *settings, total)
+    return loss, torch._log_softmax_backward_data(grad, logs, 1, logs.dtype)
+
+
+def chain(*layers: nn.Module, first: bool = False) -> Stage:
+    """The layers one after another, in training mode and taped.
+
+    `first`: nothing needs the gradient of the input, which saves the largest product.
     """
-
-    def __init__(self, *layers: nn.Module) -> None:
-        self.network = _chain(*layers, first=True)
-
-    @torch.inference_mode()
-    def __call__(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        outputs, backward = self.network(inputs)
-        error = outputs.sub_(targets).view(-1)
-        loss = error.dot(error).div_(error.numel())
-        backward(outputs.mul_(2 / error.numel()))
-        return loss
-
-
-def bare_step(optimizer: torch.optim.Optimizer) -> Callable[[], object]:
-    """`optimizer.step`, for weights that all have gradients. Fused Adam's is cut down to its kernel.
-
-    Around that kernel `Adam.step` spends four times as long on hooks and on sorting its tensors.
-    """
-    if type(optimizer) is not torch.optim.Adam or not optimizer.defaults["fused"] or len(optimizer.param_groups) > 1:
-        return optimizer.step
-    (group,) = optimizer.param_groups
-    weights, one = group["params"], torch.ones(())
-    state: list[list[Tensor]] = []
-
-    def step() -> None:
-        if not state:  # the first step makes the state
-            optimizer.step()
-            state.extend([optimizer.state[w][key] for w in weights] for key in ("exp_avg", "exp_avg_sq", "step"))
-            return
-        means, squares, steps = state
-        if int(steps[0]) % 128 == 0:
-            # A dead unit's moments decay into subnormal numbers, which make the kernel ten times slower.
-            for moment in (*means, *squares):
-                moment.masked_fill_(moment.abs() < 1e-25, 0)
-        settings = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-        grads: Any = [weight.grad for weight in weights]
-        torch._foreach_add_(steps, one, alpha=1)
-        with torch.no_grad():
-            torch._fused_adam_(
-                weights, grads, means, squares, [], steps, beta1=group["betas"][0], beta2=group["betas"][1], **settings
-            )
-
-    return step
-
-
-def _chain(*layers: nn.Module, first: bool = False) -> Stage:
-    """`first`: nothing needs the gradient of the input, which saves the largest product."""
-    stages = [_stage(layer, first and not n) for n, layer in enumerate(layers) if not isinstance(layer, nn.ReLU)]
+    stages = [_stage(layer, first and not n) for n, layer in enumerate(layers)]
 
     def forward(x: Tensor) -> tuple[Tensor, Backward]:
         tape = []
@@ -85,24 +55,39 @@ def _chain(*layers: nn.Module, first: bool = False) -> Stage:
 
 
 def _stage(layer: nn.Module, first: bool) -> Stage:
-    if isinstance(layer, ParallelPaths):
-        return _paths(layer, first)
-    if isinstance(layer, nn.Linear):
-        return _dense(layer.weight, layer.bias, first)
-    assert isinstance(layer, nn.BatchNorm1d)
-    return _norm(layer)
+    match layer:
+        case ParallelPaths():
+            return _paths(layer, first)
+        case nn.Linear():
+            return _dense(layer.weight, layer.bias, first)
+        case nn.BatchNorm1d():
+            return _norm(layer)
+        case nn.ReLU():
+            return _relu
+        case nn.Dropout():
+            return _dropout(layer.p)
+    raise ValueError(f"{layer} has no hand-written gradient.")
 
 
 def _dense(weight: Tensor, bias: Tensor, first: bool) -> Stage:
     def forward(x: Tensor) -> tuple[Tensor, Backward]:
-        y = torch.nn.functional.linear(x, weight, bias).relu_()
-
         def backward(grad: Tensor) -> Tensor:
-            grad = aten.threshold_backward.default(grad, y, 0)
             weight.grad, bias.grad = grad.t().mm(x), grad.sum(0)
             return grad if first else grad.mm(weight)
 
-        return y, backward
+        return F.linear(x, weight, bias), backward
+
+    return forward
+
+
+def _relu(x: Tensor) -> tuple[Tensor, Backward]:
+    return x.relu_(), lambda grad: aten.threshold_backward.default(grad, x, 0)
+
+
+def _dropout(share: float) -> Stage:
+    def forward(x: Tensor) -> tuple[Tensor, Backward]:
+        y, kept = torch.native_dropout(x, share, True)
+        return y, lambda grad: aten.native_dropout_backward.default(grad, kept, 1 / (1 - share))
 
     return forward
 
@@ -125,7 +110,7 @@ def _norm(layer: nn.BatchNorm1d) -> Stage:
 
 
 def _paths(layer: ParallelPaths, first: bool) -> Stage:
-    start, later = _chain(*layer.first, first=first), [_chain(*path.children()) for path in layer.later]
+    start, later = chain(*layer.first, first=first), [chain(*path.children()) for path in layer.later]
 
     def forward(x: Tensor) -> tuple[Tensor, Backward]:
         starts, back_start = start(x)

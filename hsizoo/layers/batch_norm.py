@@ -24,17 +24,36 @@ class LastAxisNorm(nn.BatchNorm1d):
 
     def affine_for(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The scale and shift that normalise `values`. In training this updates the running statistics."""
+        return self.taped_affine(values, values.numel() // self.num_features)[:2]
+
+    def taped_affine(self, values: Tensor, count: int) -> tuple[Tensor, Tensor, Callable[[Tensor, Tensor], None]]:
+        """`affine_for` `count` vectors that have the moments of `values`, taped as far as the layer's weights."""
         mean, variance = self.running_mean, self.running_var
         if self.training:
-            mean, variance = _Moments.apply(values)
-            count = values.numel() // self.num_features
+            mean, variance = _Moments.apply(values) if values.requires_grad else _moments(values)
             self.running_mean.lerp_(mean.detach(), self.momentum)
             self.running_var.lerp_(variance.detach() * (count / (count - 1)), self.momentum)
-        scale = self.weight * (variance + self.eps).rsqrt()
-        return scale, torch.addcmul(self.bias, mean, scale, value=-1)
+        inverse = (variance + self.eps).rsqrt()
+        scale = self.weight * inverse
+
+        def backward(by_scale: Tensor, by_shift: Tensor) -> None:
+            self.weight.grad, self.bias.grad = by_scale.addcmul_(by_shift, mean, value=-1).mul_(inverse), by_shift
+
+        return scale, torch.addcmul(self.bias, mean, scale, value=-1), backward
 
     def forward(self, values: Tensor) -> Tensor:
         return _scale_and_shift(values, *self.affine_for(values))
+
+
+def stand_ins(patches: Tensor) -> Tensor:
+    """(n, rows, cols, channels) -> (n, 2, channels): each patch's mean plus and minus its deviation.
+
+    Any batch of these has the mean and the variance of its patches.
+    """
+    pixels = patches.flatten(1, 2)
+    mean = pixels.mean(1, keepdim=True)
+    deviation = (pixels - mean).square_().mean(1, keepdim=True).sqrt_()
+    return torch.cat([mean + deviation, mean - deviation], 1)
 
 
 def _wide(values: Tensor) -> tuple[Tensor, int]:
@@ -53,16 +72,20 @@ def _scale_and_shift(values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     return F.batch_norm(rows, zeros, zeros + 0.5, scale, shift, eps=0.5).view_as(values)
 
 
-class _Moments(torch.autograd.Function):
+def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and variance of each channel, by batch norm's own kernel: var_mean takes 20 times as long."""
+    rows, pixels = _wide(values.to(torch.promote_types(values.dtype, torch.float32)))
+    mean, variance = torch.batch_norm_update_stats(rows, None, None, 0.0)
+    if pixels > 1:
+        between, mean = torch.var_mean(mean.view(pixels, -1), 0, correction=0)
+        variance = variance.view(pixels, -1).mean(0) + between
+    return mean, variance
 
+
+class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> tuple[Tensor, Tensor]:
-        rows, pixels = _wide(values.to(torch.promote_types(values.dtype, torch.float32)))
-        mean, variance = torch.batch_norm_update_stats(rows, None, None, 0.0)
-        if pixels > 1:
-            between, mean = torch.var_mean(mean.view(pixels, -1), 0, correction=0)
-            variance = variance.view(pixels, -1).mean(0) + between
+        mean, variance = _moments(values)
         ctx.save_for_backward(values, mean)
         return mean, variance
 

@@ -1,71 +1,19 @@
 """Tensor layers of Tuna and Başar, "Convolution-Free Holistic Multivariance Decomposition Layer" (2026).
 
-Each maps patches (..., n1, n2, n3), that is rows x cols x bands, to feature vectors. Each is linear in the
-patch, and so factors into a few spatial filters followed by a map along the spectrum. Equation numbers are
-the paper's.
+Each maps patches (..., n1, n2, n3), that is rows x cols x bands, to feature vectors. Equation numbers are the paper's.
 """
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from itertools import combinations
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.layers.backprop import Backward
+from hsizoo.layers.filters import AddGradient, FilterLayer, ToWeights
+
 Rank = int | Sequence[int]
-
-
-class FilterLayer(nn.Module):
-    """`width` features of a patch: `spectral` applied to the patch's sums under `filters`."""
-
-    def __init__(self, shape: Sequence[int], width: int) -> None:
-        super().__init__()
-        self.shape, self.width = tuple(shape), width
-
-    def filters(self) -> Tensor:
-        """(filters, n1, n2)"""
-        raise NotImplementedError
-
-    def spectral(self, sums: Tensor) -> Tensor:
-        """(..., filters, n3) -> (..., width)"""
-        raise NotImplementedError
-
-    def spectral_maps(self, readout: Tensor) -> Tensor:
-        """`spectral` and then the matrix `readout` (outputs, width), as matrices (filters, n3, outputs)."""
-        with torch.inference_mode(False), torch.enable_grad():  # a linear map's gradient is its transpose
-            sums = readout.new_zeros(len(readout), len(self.filters()), self.shape[2], requires_grad=True)
-            (maps,) = torch.autograd.grad(self.spectral(sums), sums, readout)
-        return maps.permute(1, 2, 0)
-
-    def penalty(self) -> Tensor:
-        """The layer's term in the loss, before it is multiplied by lambda."""
-        return torch.stack([factor.square().sum() / len(factor) for factor in self.parameters()]).sum()
-
-    def forward(self, patches: Tensor) -> Tensor:
-        return self.spectral(filter_patches(patches, self.filters()))
-
-
-def filter_patches(patches: Tensor, filters: Tensor) -> Tensor:
-    """(..., n1, n2, n3) -> (..., filters, n3)"""
-    pixels = patches.flatten(-3, -2)
-    # Expanded by hand: left to broadcast, matmul would transpose and copy the patches.
-    return filters.flatten(1).expand(*pixels.shape[:-2], -1, -1) @ pixels
-
-
-def filter_image(image: Tensor, filters: Tensor, maps: Tensor) -> Tensor:
-    """sum_f `filter_patches`[f] @ maps[f] for every whole patch of a rows x cols x n3 image.
-
-    `maps` is (filters, n3, outputs). It goes first, so that only the outputs are filtered, not the bands.
-    """
-    outputs = maps.shape[2]
-    planes = ((image @ matrix)[None].permute(0, 3, 1, 2) for matrix in maps)
-    sums = (
-        F.conv2d(plane, weights.expand(outputs, 1, -1, -1), groups=outputs)
-        for plane, weights in zip(planes, filters, strict=True)
-    )
-    return reduce(Tensor.add_, sums)[0].permute(1, 2, 0)
 
 
 class HMD(FilterLayer):
@@ -80,33 +28,62 @@ class HMD(FilterLayer):
     Level 0 is the Tucker layer of Eq. 2.
     """
 
+    x_rows: Tensor
+    x_cols: Tensor
+
     def __init__(self, shape: Sequence[int], rank: Rank = 5, level: int = 2) -> None:
         if level not in (0, 1, 2):
             raise ValueError(f"HMD's level is 0, 1 or 2, not {level}.")
         ranks = _ranks(shape, rank)
-        super().__init__(shape, (1, 3, 4)[level] * ranks[2] + (0, 1, 3)[level] * shape[2])
+        pairs, self.residuals = ("cc", "xc", "cx", "xx")[: (1, 3, 4)[level]], (0, 1, 3)[level]
+        super().__init__(shape, len(pairs) * ranks[2] + self.residuals * shape[2])
         self.level = level
         self.u1, self.u2, self.u3 = (_support(n, r) for n, r in zip(shape, ranks, strict=True))
+        for mode, name in enumerate(("x_rows", "x_cols")):
+            is_x = torch.tensor([[float(pair[mode] == "x")] * shape[mode] for pair in pairs])
+            self.register_buffer(name, is_x, persistent=False)
 
-    def filters(self) -> Tensor:
-        rows, cols = (torch.stack([u.mean(1), 1 - u @ u.mean(0)]) for u in (self.u1, self.u2))
-        pairs = rows[:, :, None] * cols[:, None, None, :] / (self.shape[0] * self.shape[1])
-        return pairs.flatten(0, 1)[: (1, 3, 4)[self.level]]  # cc, xc, cx, xx
+    def taped_filters(self) -> tuple[Tensor, ToWeights]:
+        return _separable(*_profiles(self.u1, self.x_rows), *_profiles(self.u2, self.x_cols))
 
-    def spectral(self, sums: Tensor) -> Tensor:
-        projected = sums @ self.u3 / self.shape[2]
-        if self.level == 0:
-            return projected.flatten(-2)
-        p, r = projected.unbind(-2), (sums - projected @ self.u3.T).unbind(-2)
-        return torch.cat([*p[:3], r[0]] if self.level == 1 else [*p[:3], r[0], p[3], r[1], r[2]], -1)
+    def taped_spectral(self, sums: Tensor) -> tuple[Tensor, Backward]:
+        u3, spectra = self.u3, sums.flatten(0, 1)
+        scaled = u3 / len(u3)
+        p = _narrow_product(spectra, scaled)
+        r = spectra.addmm(p, u3.T, alpha=-1) if self.level else spectra
 
-    def penalty(self) -> Tensor:
-        """Eq. 18: the sum of ||U'U - n I||^2 over the supports."""
-        gaps = [
-            torch.addmm(torch.eye(u.shape[1], dtype=u.dtype, device=u.device), u.T, u, beta=-len(u)).flatten()
-            for u in self.supports
+        def backward(grad: Tensor) -> Tensor:
+            if not self.level:
+                u3.grad = _narrow_product(spectra.T, grad).div_(len(u3))
+                return grad.mm(scaled.T).view_as(sums)
+            by_p, by_r = torch.empty_like(p), torch.zeros_like(r)
+            parts = self._parts(by_p, by_r)
+            torch._foreach_copy_(parts, grad.split_with_sizes([part.shape[1] for part in parts], 1))
+            by_p -= _narrow_product(by_r, u3)
+            u3.grad = by_p.T.mm(spectra).addmm_(p.T, by_r, beta=1 / len(u3), alpha=-1).T.contiguous()
+            return by_r.addmm_(by_p, scaled.T).view_as(sums)
+
+        return torch.cat(self._parts(p, r), 1) if self.level else p, backward
+
+    def _parts(self, p: Tensor, r: Tensor) -> list[Tensor]:
+        """Views of P and R, each (n x filters, size), in the order of Eqs. 16-17."""
+        (bands, rank), filters = self.u3.shape, len(self.x_rows)
+        p, r = p.view(-1, filters * rank), r.view(-1, filters * bands)
+        return [p[:, : 3 * rank], r[:, :bands], p[:, 3 * rank :], r[:, bands : self.residuals * bands]][
+            : 2 * self.level
         ]
-        return torch.cat(gaps).square().sum()
+
+    def taped_penalty(self) -> tuple[Tensor, AddGradient]:
+        """Eq. 18: the sum of ||U'U - n I||^2 over the supports."""
+        supports = self.supports
+        gaps = [torch.eye(u.shape[1], dtype=u.dtype, device=u.device).addmm(u.T, u, beta=-len(u)) for u in supports]
+
+        def backward(weight: float) -> None:
+            for u, gap in zip(supports, gaps, strict=True):
+                u.grad.addmm_(u, gap, alpha=4 * weight)  # type: ignore[union-attr]
+
+        flat = torch.cat([gap.view(-1) for gap in gaps])
+        return flat.dot(flat), backward
 
     @property
     def supports(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -144,11 +121,18 @@ class CP(FilterLayer):
         super().__init__(shape, ranks.pop())
         self.a, self.b, self.c = (_support(n, self.width) for n in shape)
 
-    def filters(self) -> Tensor:
-        return self.a.T[:, :, None] * self.b.T[:, None, :] / math.prod(self.shape)
+    def taped_filters(self) -> tuple[Tensor, ToWeights]:
+        return _separable(*_columns(self.a), *_columns(self.b))
 
-    def spectral(self, sums: Tensor) -> Tensor:
-        return (sums * self.c.T).sum(-1)
+    def taped_spectral(self, sums: Tensor) -> tuple[Tensor, Backward]:
+        c, back_c = _columns(self.c)
+
+        def backward(grad: Tensor) -> Tensor:
+            grad = grad[..., None]
+            back_c((grad * sums).sum(0))
+            return grad * c
+
+        return (sums * c).sum(2), backward
 
 
 class TT(FilterLayer):
@@ -161,27 +145,59 @@ class TT(FilterLayer):
         self.g2 = nn.Parameter(torch.randn(r1, n2, r2) / math.sqrt(r1 * n2))
         self.g3 = nn.Parameter(torch.randn(r2, n3, r3) / math.sqrt(r2 * n3))
 
-    def filters(self) -> Tensor:
-        return self.g1 @ self.g2.permute(2, 0, 1)
+    def taped_filters(self) -> tuple[Tensor, ToWeights]:
+        g1, g2 = self.g1, self.g2
 
-    def spectral(self, sums: Tensor) -> Tensor:
-        return sums.flatten(-2) @ self.g3.flatten(0, 1)
+        def backward(grad: Tensor) -> None:
+            grad = grad.permute(1, 2, 0).flatten(1)
+            g1.grad, g2.grad = grad.mm(g2.flatten(1).T), g1.T.mm(grad).view_as(g2)
+
+        return g1.mm(g2.flatten(1)).view(*self.shape[:2], -1).permute(2, 0, 1).contiguous(), backward
+
+    def taped_spectral(self, sums: Tensor) -> tuple[Tensor, Backward]:
+        spectra, g3 = sums.flatten(1), self.g3.flatten(0, 1)
+
+        def backward(grad: Tensor) -> Tensor:
+            self.g3.grad = _narrow_product(spectra.T, grad).view_as(self.g3)
+            return grad.mm(g3.T).view_as(sums)
+
+        return _narrow_product(spectra, g3), backward
 
 
-class MeanSpectrum(FilterLayer):
-    """The patch's mean spectrum: what a tensor layer has to beat."""
+def _profiles(u: Tensor, is_x: Tensor) -> tuple[Tensor, ToWeights]:
+    """A support's c or x for each filter, (filters, n). `is_x` has a row of ones for each x, and else of zeros."""
+    n, rank = u.shape
+    mix = (1 - is_x[:, :1]).addmm(is_x, u, beta=1 / rank, alpha=-1 / n)  # of U's columns: 1 / r, or -U.mean(0)
 
-    box: Tensor
+    def backward(grad: Tensor) -> None:
+        u.grad = grad.T.mm(mix).addmm_(is_x.T, grad.mm(u), beta=1 / n, alpha=-1 / n**2)
 
-    def __init__(self, shape: Sequence[int]) -> None:
-        super().__init__(shape, shape[2])
-        self.register_buffer("box", torch.full((1, *shape[:2]), 1 / (shape[0] * shape[1])), persistent=False)
+    return is_x.addmm(mix, u.T, beta=1 / n, alpha=1 / n), backward
 
-    def filters(self) -> Tensor:
-        return self.box
 
-    def spectral(self, sums: Tensor) -> Tensor:
-        return sums.flatten(-2)
+def _columns(factor: Tensor) -> tuple[Tensor, ToWeights]:
+    """(n, rank) -> (rank, n), divided by n."""
+
+    def backward(grad: Tensor) -> None:
+        factor.grad = grad.T.contiguous().div_(len(factor))
+
+    return factor.T.contiguous() / len(factor), backward
+
+
+def _separable(rows: Tensor, back_rows: ToWeights, cols: Tensor, back_cols: ToWeights) -> tuple[Tensor, ToWeights]:
+    """The outer product of each of `rows` with its own of `cols`."""
+    rows, cols = rows[:, :, None], cols[:, None]
+
+    def backward(grad: Tensor) -> None:
+        back_rows((grad * cols).sum(2))
+        back_cols((grad * rows).sum(1))
+
+    return rows * cols, backward
+
+
+def _narrow_product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right with few columns. As its transpose, with few rows, it takes a CPU a quarter of the time."""
+    return right.T.mm(left.T).T.contiguous()
 
 
 def _ranks(shape: Sequence[int], rank: Rank) -> list[int]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.autoencoders import ParallelPaths, VolumeDecoder, VolumeEncoder, dense
-from hsizoo.layers.backprop import Backprop, bare_step
+from hsizoo.layers.backprop import chain, squared_error
 from hsizoo.models.classifiers import CLASSIFIERS
 from hsizoo.models.recipe import Recipe
 from hsizoo.models.reducer import Reducer, classify
@@ -89,23 +89,22 @@ class DPathAE(Autoencoder):
         self.decoder = nn.Sequential(*dense(*[size] * decoder_layers, bands), output)
 
     def on_train_start(self) -> None:
-        """On a CPU, take the plain step by `Backprop`. A GPU replays autograd's, and has no such overhead."""
         super().on_train_start()
         loop, bank = self._loop, self.bank("train")
         assert loop is not None
-        plain = loop.direct and self.recipe.accumulate == 1 and self.classifier != "joint"
-        exact = not self.recipe.mixed_precision and "mixed" not in self.trainer.precision
-        if not (plain and exact and bank.spectra.is_cpu and all(w.requires_grad for w in self.parameters())):
+        if not loop.plain or self.classifier == "joint":
             return
-        backprop = Backprop(*self.encoder.children(), *self.decoder.children())
-        spectra, update = bank[torch.arange(len(bank))][0].flatten(1), bare_step(loop.optimizer)
+        network = chain(*self.encoder.children(), *self.decoder.children(), first=True)
+        spectra = bank[torch.arange(len(bank), device=self.device)][0].flatten(1)
 
-        def step(samples: Tensor) -> None:
+        def backprop(samples: Tensor) -> tuple[Tensor, None]:
             batch = spectra.index_select(0, samples)
-            loop.tally.add(backprop(self.corrupt(batch), batch), None, batch.shape[0])
-            update()
+            outputs, backward = network(self.corrupt(batch))
+            loss, grad = squared_error(outputs, batch)
+            backward(grad)
+            return loss, None
 
-        loop.advance = step
+        loop.backprop = backprop
 
 
 class NaiveAE(DPathAE):

@@ -11,9 +11,12 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from hsizoo.data.module import chunks
 from hsizoo.errors import InputError
+from hsizoo.models.adam import FLUSH_EVERY, bare_step, flush_moments
 from hsizoo.models.recipe import Recipe
 from hsizoo.models.replay import Replay
 from hsizoo.models.turns import wait_for_device
+
+Loss = Callable[[Tensor], tuple[Tensor, Tensor | None]]  # sample numbers -> their mean loss and their hits
 
 
 class Tally:
@@ -37,11 +40,12 @@ class Tally:
 
 
 class StepLoop:
-    """The optimiser steps of one fit. `loss` maps sample numbers to their mean loss and their hits."""
+    """The optimiser steps of one fit.
 
-    def __init__(
-        self, module: LightningModule, loss: Callable[[Tensor], tuple[Tensor, Tensor | None]], recipe: Recipe
-    ) -> None:
+    Where the steps are `plain`, a model may set `backprop`: a `loss` that sets every weight's gradient itself.
+    """
+
+    def __init__(self, module: LightningModule, loss: Loss, recipe: Recipe) -> None:
         self.trainer, self.loss, self.recipe = module.trainer, loss, recipe
         self.tally = Tally(module.device)
         self.processes = self.trainer.world_size
@@ -50,6 +54,12 @@ class StepLoop:
         optimizer: Any = self.trainer.optimizers[0] if self.direct else module.optimizers()
         self.optimizer = optimizer
         self.backward: Callable[[Tensor], Any] = Tensor.backward if self.direct else module.manual_backward
+        self.bare = self.direct and module.device.type == "cpu"
+        self.update = bare_step(optimizer) if self.bare else optimizer.step
+        mixed = recipe.mixed_precision or self.trainer.precision not in ("32-true", "64-true")
+        frozen = not all(weight.requires_grad for weight in module.parameters())
+        self.plain = self.direct and recipe.accumulate == 1 and not mixed and not frozen
+        self.backprop: Loss | None = None
         replays = self.direct and recipe.cuda_graph and module.device.type == "cuda"
         self.advance: Callable[[Tensor], None] = Replay(self.step, self.optimizer) if replays else self.step
 
@@ -63,6 +73,8 @@ class StepLoop:
             if self.direct:  # keep global_step true: checkpoints, loggers and max_steps go by it
                 progress.increment_ready()
                 progress.increment_completed()
+            if self.bare and progress.total.completed % FLUSH_EVERY == 0:
+                flush_moments(self.optimizer)
         wait_for_device(block.device)
         if not math.isfinite(self.tally.loss):
             raise InputError(
@@ -71,6 +83,15 @@ class StepLoop:
             )
 
     def step(self, samples: Tensor) -> None:
+        if self.backprop is None:
+            self._autograd(samples)
+        else:
+            # Inference mode makes each call cheaper still, which is nothing to a graph.
+            with torch.no_grad() if isinstance(self.advance, Replay) else torch.inference_mode():
+                self.tally.add(*self.backprop(samples), samples.shape[0])
+        self.update()
+
+    def _autograd(self, samples: Tensor) -> None:
         # Each process takes an equal share. A last batch too small to share is taken whole by all.
         if self.processes > 1 and (share := len(samples) // self.processes) >= 2:
             samples = samples.narrow(0, self.trainer.global_rank * share, share)
@@ -80,7 +101,6 @@ class StepLoop:
             loss, hits = self.loss(batch)
             self.backward(loss if len(batches) == 1 else loss * (len(batch) / len(samples)))
             self.tally.add(loss, hits, len(batch))
-        self.optimizer.step()
 
     def end_epoch(self) -> dict[str, float]:
         """Step the schedulers, and give the epoch's mean loss and accuracy."""

@@ -5,8 +5,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from hsizoo.data.patches import PatchBank
 from hsizoo.errors import check_range
-from hsizoo.layers.tensor import CP, HMD, TT, FilterLayer, MeanSpectrum, Rank, filter_image, filter_patches
+from hsizoo.layers.backprop import chain, cross_entropy
+from hsizoo.layers.batch_norm import stand_ins
+from hsizoo.layers.filters import FilterLayer, MeanSpectrum, ToWeights, filter_image
+from hsizoo.layers.tensor import CP, HMD, TT, Rank
+from hsizoo.models.loop import Loss
 from hsizoo.models.pooled import PooledMethod, shared_head
 
 
@@ -14,12 +19,42 @@ class FilterMethod(PooledMethod):
     extractor: FilterLayer
     head: nn.Sequential
     strip_pixels = 16384
+    penalty = 0.0
 
     def features(self, patches: Tensor) -> Tensor:
-        filters = self.extractor.filters()
-        scale, shift = self.norm.affine_for(patches)
-        sums = torch.addcmul(filters.sum((1, 2))[:, None] * shift, filter_patches(patches, filters), scale)
-        return self.extractor.spectral(sums)
+        return self.extractor.taped_after(self.norm, patches, patches)[0]
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        assert self._loop is not None
+        own = type(self).__module__ == __name__  # a subclass from elsewhere may have another loss or network
+        if own and self._loop.plain and not getattr(self.recipe, "augment", False):
+            self._loop.backprop = self.backprop(self.bank("train"))
+
+    def backprop(self, bank: PatchBank) -> Loss:
+        """The loss and the hits of the bank's samples, with the gradients worked out by hand."""
+        head, every = chain(*self.head), torch.arange(len(bank), device=self.device)
+        alike = self.norm.weight.new_empty(len(bank), 2, self.norm.num_features)
+        for some in every.split(self.recipe.batch_size):
+            alike[some] = stand_ins(bank[some][0])
+
+        def run(samples: Tensor) -> tuple[Tensor, Tensor]:
+            targets, features, back_features = self.taped_batch(bank, samples, alike.index_select(0, samples))
+            logits, back_head = head(features)
+            loss, grad = cross_entropy(logits, targets, self.class_weights)
+            back_features(back_head(grad))
+            if self.penalty:
+                penalty, back_penalty = self.extractor.taped_penalty()
+                back_penalty(self.penalty)
+                loss.add_(penalty, alpha=self.penalty)
+            return loss, (logits.argmax(1) == targets).sum()
+
+        return run
+
+    def taped_batch(self, bank: PatchBank, samples: Tensor, alike: Tensor) -> tuple[Tensor, Tensor, ToWeights]:
+        """The samples' targets and taped `features`. `alike` are their `stand_ins`."""
+        patches, targets = bank[samples]
+        return targets, *self.extractor.taped_after(self.norm, patches, alike)
 
     def image_features(self, image: Tensor) -> Tensor:
         return self._read_out(image, torch.eye(self.extractor.width).to(image))
@@ -56,8 +91,8 @@ class TensorMethod(FilterMethod):
         raise NotImplementedError
 
     def loss(self, patches: Tensor, targets: Tensor) -> tuple[Tensor, Tensor | None]:
-        cross_entropy, logits = super().loss(patches, targets)
-        return cross_entropy.add(self.extractor.penalty(), alpha=self.penalty), logits  # Eq. 22
+        loss, logits = super().loss(patches, targets)
+        return loss.add(self.extractor.penalty(), alpha=self.penalty), logits  # Eq. 22
 
 
 class HMD0(TensorMethod):
@@ -104,3 +139,10 @@ class MeanSpectrumNet(FilterMethod):
         self.save_hyperparameters()
         self.extractor = MeanSpectrum((patch, patch, bands))
         self.head = shared_head(bands, classes)
+
+    def taped_batch(self, bank: PatchBank, samples: Tensor, alike: Tensor) -> tuple[Tensor, Tensor, ToWeights]:
+        """The stand-ins have the patches' means, so no patch is read."""
+        means = alike.mean(1)
+        scale, shift, back_norm = self.norm.taped_affine(alike, len(means) * self.patch**2)
+        features = torch.addcmul(shift, means, scale)
+        return bank.targets[samples], features, lambda grad: back_norm((grad * means).sum(0), grad.sum(0))

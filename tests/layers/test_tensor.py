@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hsizoo.layers import CP, HMD, TT
-from hsizoo.layers.tensor import filter_image
+from hsizoo.layers.filters import filter_image
 from tests.reference import tensor as literal
 
 

@@ -10,19 +10,24 @@ from torch.utils.data import DataLoader
 
 import hsizoo
 from hsizoo.data.module import chunks
-from hsizoo.models.tensor import HMD2
+from hsizoo.models.adam import flush_moments
+from hsizoo.models.tensor import HMD1, HMD2
 from tests.reference.plain import Patches, PlainModule
 from tests.reference.tensor import LiteralNet
-from tests.zoo import fitted, quiet_trainer, small_model, toy_arrays, toy_scene
+from tests.zoo import BANDS, fitted, quiet_trainer, small_model, toy_arrays, toy_scene
 
 
 def assert_identical(one, other):
     assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
-def test_training_equals_the_plain_loop_on_the_literal_network():
+@pytest.mark.parametrize(
+    ("name", "optimizer", "decay"), [("hmd2", "Adam", 0), ("cp", "AdamW", 1), ("tt", "NAdam", 0), ("cnn2d", "AdamW", 1)]
+)
+def test_training_equals_the_plain_loop_on_the_literal_network(name, optimizer, decay):
     data = hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.5))
-    model = small_model("hmd2", batch_size=8, refresh_batch_norm=False).double()
+    model = small_model(name, batch_size=8, refresh_batch_norm=False, optimizer=optimizer.lower(), weight_decay=decay)
+    model.double()
     twin = copy.deepcopy(model)
     torch.manual_seed(0)
     trainer = quiet_trainer(max_epochs=1)
@@ -35,7 +40,7 @@ def test_training_equals_the_plain_loop_on_the_literal_network():
     loader = DataLoader(patches, batch_sampler=batches, generator=torch.Generator())
     torch.manual_seed(0)
     plain = quiet_trainer(max_epochs=1)
-    plain.fit(PlainModule(LiteralNet(twin)), loader)
+    plain.fit(PlainModule(LiteralNet(twin), getattr(torch.optim, optimizer), lr=1e-3, weight_decay=decay), loader)
     assert trainer.global_step == plain.global_step == 8
     assert_close(list(model.parameters()), list(twin.parameters()), rtol=0, atol=1e-6)
 
@@ -54,13 +59,40 @@ def test_a_last_batch_of_one_joins_the_one_before(settings):
     assert [len(batch) for batch in chunks(torch.arange(9), 4)] == [4, 5]
 
 
-def test_accumulated_batches_give_the_gradient_of_one_large_batch(monkeypatch):
-    def loss(self, patches, targets):  # without batch norm or dropout, which see the batch
-        return (patches.mean((1, 2)) @ self.extractor.u3 - targets[:, None]).square().mean(), None
+def test_accumulated_batches_give_the_gradient_of_one_large_batch_of_a_subclasss_own_loss():
+    class Own(HMD2):
+        def loss(self, patches, targets):  # without batch norm or dropout, which see the batch
+            return (patches.mean((1, 2)) @ self.extractor.u3 - targets[:, None]).square().mean(), None
 
-    monkeypatch.setattr(HMD2, "loss", loss)
-    whole, parts = fitted("hmd2", batch_size=12), fitted("hmd2", batch_size=4, accumulate=3)
-    assert_close(whole.extractor.u3, parts.extractor.u3)
+    def support(**recipe):
+        torch.manual_seed(0)
+        model = Own(BANDS, 3, patch=7, **recipe)
+        quiet_trainer().fit(model, hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.3)))
+        return model.extractor.u3
+
+    assert_close(support(batch_size=12), support(batch_size=4, accumulate=3))
+
+
+def test_hand_written_steps_report_what_autograds_do(monkeypatch):
+    settings = {"batch_size": 8, "class_weights": True, "lr": 1e-5}
+    by_hand = fitted("hmd1", **settings).history
+    monkeypatch.setattr(HMD1, "backprop", lambda self, bank: None)
+    assert_close(by_hand, fitted("hmd1", **settings).history, rtol=1e-4, atol=0)
+
+
+def test_frozen_weights_stay():
+    model = small_model("hmd2")
+    before = model.extractor.u3.requires_grad_(False).clone()
+    quiet_trainer().fit(model, hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit()))
+    assert torch.equal(model.extractor.u3, before)
+
+
+def test_only_moments_on_their_way_to_subnormal_numbers_are_flushed():
+    weight = torch.nn.Parameter(torch.ones(2))
+    optimizer, weight.grad = torch.optim.Adam([weight]), torch.tensor([1e-6, -1e-30])
+    optimizer.step()
+    flush_moments(optimizer)
+    assert optimizer.state[weight]["exp_avg"].tolist() == [pytest.approx(1e-7), 0]
 
 
 def test_a_diverged_loss_stops_with_a_message():

@@ -6,8 +6,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import hsizoo
 from hsizoo import InputError, create_model
+from hsizoo.data.patches import PatchBank
 from tests.reference.tensor import LiteralNet
+from tests.zoo import small_model, toy_scene
 
 TABLE_6 = {
     **dict.fromkeys(["hmd0", "hmd1", "hmd2", "tucker", "cp"], (1110, 625, 990)),
@@ -44,6 +47,41 @@ def test_a_training_step_equals_the_literal_networks(name, bands):
         step(model, lambda: model.loss(patches, targets)[0]),
         step(twin, lambda: LiteralNet(twin).loss(patches, targets)),
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {"rank": [2, 4, 3], "penalty": 0.01}) for name in ("hmd0", "hmd1", "hmd2", "tt")),
+        *((name, {"rank": 1, "penalty": 0}) for name in ("hmd0", "hmd2", "cp", "tt")),
+        ("cp", {"penalty": 0.01}),
+        ("mean_spectrum", {}),
+        ("mean_spectrum", {"patch": 1}),
+    ],
+)
+def test_hand_written_gradients_equal_the_literal_networks(name, settings):
+    torch.manual_seed(0)
+    model = small_model(name, **settings).double()
+    for weight in model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    data = hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.5))
+    model.preprocess.fit(torch.from_numpy(data.survey.spectra), torch.from_numpy(data.survey.used))
+    twin, samples = copy.deepcopy(model), torch.tensor([40, 3, 17, 3, 55, 0])
+    bank = PatchBank(data.scene.cube, data.split.train, model.tiler)
+
+    torch.manual_seed(1)
+    with torch.inference_mode():
+        loss, _ = model.backprop(bank)(samples)
+    torch.manual_seed(1)
+    (expected := LiteralNet(twin).loss(*bank[samples])).backward()
+
+    def outcome(owner):
+        statistics = {key: buffer for key, buffer in owner.named_buffers() if "running" in key}
+        return statistics | {key: weight.grad for key, weight in owner.named_parameters()}
+
+    assert_close(loss, expected)
+    assert_close(outcome(model), outcome(twin))
+    assert all(weight.grad.is_contiguous() for weight in model.parameters())  # as fused Adam takes them to be
 
 
 def test_a_rank_for_each_mode():

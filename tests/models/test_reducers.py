@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 
 import hsizoo
 from hsizoo.layers.autoencoders import VolumeDecoder, VolumeEncoder
-from hsizoo.layers.backprop import Backprop
+from hsizoo.layers.backprop import chain, squared_error
 from hsizoo.models.autoencoder import DPathAE
 from hsizoo.training.fit import fit
 from tests.reference.dpath import LiteralDPath
@@ -42,7 +42,10 @@ def test_backprop_gives_autograds_gradients(settings):
     model, spectra = small_model("dpath_ae", **settings).double(), torch.rand(20, BANDS, dtype=torch.float64)
     expected, _ = model.loss(spectra[:, None, None], None)
     gradients = torch.autograd.grad(expected, list(model.parameters()))
-    loss = Backprop(*model.encoder, *model.decoder)(spectra, spectra)
+    with torch.no_grad():
+        outputs, backward = chain(*model.encoder, *model.decoder, first=True)(spectra)
+        loss, grad = squared_error(outputs, spectra)
+        backward(grad)
     torch.testing.assert_close((loss, *(weight.grad for weight in model.parameters())), (expected, *gradients))
     assert model.features(spectra).shape == (20, BANDS // 4)
 
