@@ -28,6 +28,7 @@ model:
   decay: 0.9 # the step schedule multiplies lr by this...
   decay_every: 0.1 # ...after each such share of the epochs
   class_weights: false # weigh each class in the loss by the inverse of its size
+  augment: false # flip and turn each training patch at random, in one of its eight ways
   refresh_batch_norm: true # recompute batch-norm statistics over the training pixels after training
   mixed_precision: false # bfloat16 where the device has it
   cuda_graph: true # on CUDA, replay each step as a graph

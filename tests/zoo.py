@@ -16,6 +16,7 @@ SMALL = {
     "hybridsn": {"patch": 11, "components": 14},
     "res_ae3d": {"filters": 1},
     "simpoolformer": {"patch": 4, "token": 2},
+    "spreadnet": {"dilations": [1, 2], "prototypes": 32},
 }
 
 

@@ -1,5 +1,7 @@
 """Patches gathered on demand from one copy of the scene."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +11,9 @@ from hsizoo.data.cube import Cube
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.tiles import Tiler
 from hsizoo.errors import InputError
+
+WINDOW_PIXELS = 2**19  # the most that go through a network as one image
+PATCH_PIXELS = 2**18  # or as a batch of patches
 
 
 def gather(spectra: Tensor, starts: Tensor) -> Tensor:
@@ -60,3 +65,41 @@ class PatchBank:
     def __getitem__(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         """The patches and targets of the pixels with these numbers."""
         return gather(self.spectra, self.starts.index_select(0, samples)), self.targets.index_select(0, samples)
+
+    def turned(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """Likewise, but each patch in a random one of its eight flips and quarter turns. Only indices are turned."""
+        starts = self.starts.index_select(0, samples)
+        places = starts[..., None] + torch.arange(starts.shape[1], device=starts.device)
+        coins = torch.rand(3, len(samples), 1, 1, device=starts.device) < 0.5
+        for coin, mirror in zip(coins, (lambda x: x.flip(1), lambda x: x.flip(2), lambda x: x.mT), strict=True):
+            places = mirror(places).where(coin, places)
+        return F.embedding(places, self.spectra), self.targets.index_select(0, samples)
+
+    def centres(self, samples: Tensor) -> Tensor:
+        """The pixels' own spectra."""
+        margin = self.starts.shape[1] // 2
+        return self.spectra[self.starts[samples, margin] + margin]
+
+
+class WindowBank(PatchBank):
+    """For unpadded networks: where the pixels lie close together, also the one window that holds them all."""
+
+    def __init__(self, cube: Cube, pixels: Pixels, tiler: Tiler) -> None:
+        super().__init__(cube, pixels, tiler)
+        places = pixels.table[:2]
+        corner, ends = places.min(1), places.max(1) + 1
+        self.patch_area, self.area = (2 * tiler.margin + 1) ** 2, int((ends - corner + 2 * tiler.margin).prod())
+        if self._window_pays(len(pixels)):
+            self.window, inside = tiler.read(cube, *map(slice, corner.tolist(), ends.tolist()))
+            numbers = np.ravel_multi_index(tuple(places - corner[:, None]), inside.shape)
+            self.places = torch.as_tensor(numbers, device=inside.device)
+
+    def _window_pays(self, count: int) -> bool:
+        return self.area <= min(count * self.patch_area // 2, WINDOW_PIXELS)  # a patch shrinks with each layer
+
+    def through(self, network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
+        """The outputs (n, width) for these pixels, of a network that takes the margin off a batch of images."""
+        if self._window_pays(len(samples)):
+            return network(self.window[None]).flatten(0, 2).index_select(0, self.places.index_select(0, samples))
+        batches = samples.split(max(PATCH_PIXELS // self.patch_area, 1))
+        return torch.cat([network(self[some][0]).flatten(1) for some in batches])

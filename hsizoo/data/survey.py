@@ -19,17 +19,20 @@ class Survey:
     present: np.ndarray  # for each band, whether it holds data
     digest: str  # tells scenes apart, whatever their file format and nodata setting
     whole: bool  # whether every pixel was looked at
+    neighbours: np.ndarray  # 2 x pairs: the numbers of spectra that touch on the ground
 
     @classmethod
     def of(cls, cube: Cube, max_rows: int = 128) -> Self:
         """Survey every pixel of a small cube, or evenly spaced strips of a large one."""
         rows, cols, bands = cube.shape
+        height, step = rows, 1
         if whole := rows * cols * bands <= MAX_VALUES:
             stored = cube.stored(slice(0, rows), slice(0, cols))
         else:
             # Strips rather than single rows, since a compressed file decodes many rows to give one.
             strips = max(min(rows, max_rows) // STRIP, 1)
-            step = -(-strips * min(rows, STRIP) * cols * bands // MAX_VALUES)
+            height = min(rows, STRIP)
+            step = -(-strips * height * cols * bands // MAX_VALUES)
             tops = ((np.arange(strips) + 0.5) * max(rows - STRIP, 0) / strips).astype(int).tolist()
             parts = (cube.stored(slice(top, min(top + STRIP, rows)), slice(0, cols)) for top in tops)
             stored = np.concatenate([part[:, ::step].copy() for part in parts])
@@ -42,7 +45,9 @@ class Survey:
         counts = finite.sum(0)
         # A band with many more gaps than the others is given up, so that its gaps do not cost whole pixels.
         present = counts > 0.9 * np.median(counts[counts > 0]) if counts.any() else counts > 0
-        return cls(spectra[finite[:, present].all(1) & present.any()], present, digest.hexdigest(), whole)
+        kept = finite[:, present].all(1) & present.any()
+        neighbours = _neighbours(kept.reshape(-1, height, stored.shape[1]), across=step == 1)
+        return cls(spectra[kept], present, digest.hexdigest(), whole, neighbours)
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -54,3 +59,11 @@ class Survey:
         """A typical size of the values, which shows their unit. Zeros are often fill, so they do not count."""
         values = np.abs(self.spectra[:: len(self.spectra) // 1000 + 1, self.present])
         return float(np.median(values[values > 0])) if values.any() else 0.0
+
+
+def _neighbours(kept: np.ndarray, across: bool) -> np.ndarray:
+    """Pairs of `kept` (strips, rows, cols) pixels, one above the other or, if `across`, also side by side."""
+    numbers = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
+    sides = [(numbers[:, :-1], numbers[:, 1:]), (numbers[..., :-1], numbers[..., 1:])][: 1 + across]
+    pairs = np.concatenate([np.stack(side).reshape(2, -1) for side in sides], axis=1)
+    return pairs[:, (pairs >= 0).all(0)]

@@ -59,12 +59,13 @@ class Tiler:
 
     def tiles(self, cube: Cube, wanted: np.ndarray | None = None) -> Iterator[Tile]:
         for rows, cols in windows(cube, wanted):
-            values, valid = self._read(cube, rows, cols)
+            values, valid = self.read(cube, rows, cols)
             if wanted is not None:
                 valid &= torch.as_tensor(wanted[rows, cols], device=valid.device)
             yield Tile(rows, cols, values, valid)
 
-    def _read(self, cube: Cube, rows: slice, cols: slice) -> tuple[Tensor, Tensor]:
+    def read(self, cube: Cube, rows: slice, cols: slice) -> tuple[Tensor, Tensor]:
+        """A window's values with their margin, and which of its own pixels hold data."""
         margin = self.margin
         # A gap in the margin is filled from up to one margin further out, or tiles would show seams.
         for reach in sorted({margin, 2 * margin}):

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 LEAST_SHARE = 1e-6  # stands for a share of 0, whose logarithm would not be finite
 MAX_DEPTH = 512
+# How many numbers a classifier works on at once: what a processor's cache holds, or enough to fill a GPU.
+CPU_VALUES, GPU_VALUES = 2**20, 2**27
 
 
 class Fitted(nn.Module):
@@ -46,6 +48,15 @@ class Fitted(nn.Module):
                 self.prepare()
             except ValueError as fault:
                 faults.append(str(fault))
+
+
+def classify(head: nn.Module, codes: Tensor) -> Tensor:
+    """The outputs for any number of codes, in bounded memory and never in half precision."""
+    if not isinstance(head, Fitted) or torch.compiler.is_exporting():  # an exported batch has no size to go by
+        return head(codes)
+    batch = max((CPU_VALUES if codes.is_cpu else GPU_VALUES) // head.values_per_code, 1)
+    with torch.autocast(codes.device.type, enabled=False):
+        return torch.cat([head(some) for some in codes.split(batch)])
 
 
 class Neighbours(Fitted):

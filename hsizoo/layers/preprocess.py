@@ -1,5 +1,7 @@
 """Per-pixel preprocessing, held as buffers so that it travels with the weights and is never refitted."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -60,10 +62,7 @@ class PCA(Standardise):
     def fit(self, spectra: Tensor, used: Tensor) -> None:
         super().fit(spectra, used)
         centred = (spectra - self.shift.to(spectra)).where(used, 0).double()
-        variance, axes = torch.linalg.eigh(centred.T @ centred / (len(centred) - 1))
-        variance, axes = variance.flip(0)[: self.channels], axes.flip(1)[:, : self.channels]
-        # An eigenvector's sign is arbitrary: make its largest entry positive, as scikit-learn does.
-        axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+        variance, axes = _leading(centred.T @ centred / (len(centred) - 1), self.channels)
         if self.whiten:
             # Beyond the scene's rank there is only rounding error, which must not be amplified.
             axes = axes * variance.rsqrt().where(variance > variance[0] * 1e-12, 0)
@@ -71,3 +70,39 @@ class PCA(Standardise):
 
     def forward(self, spectra: Tensor) -> Tensor:
         return super().forward(spectra) @ self.axes
+
+
+class MNF(Standardise):
+    """Minimum noise fraction (Green et al. 1988): the components with the most variance for their noise, which is 1."""
+
+    axes: Tensor
+
+    def __init__(self, bands: int, components: int) -> None:
+        super().__init__(bands)
+        self.channels = components
+        self.register_buffer("axes", torch.eye(bands, components))
+
+    def fit_axes(self, spectra: Tensor, neighbours: Tensor) -> None:
+        """After `fit`. The noise is the difference of `neighbours` (2, pairs), which are numbers of `spectra`."""
+        values = super().forward(spectra.to(self.shift))
+        differences = (values[first] - values[second] for first, second in neighbours.split(8192, 1))
+        noise = _gram(differences) / max(2 * neighbours.shape[1], 1)
+        noise.diagonal().add_(1e-6)  # bands may be constant, or copies of each other
+        whitening = torch.linalg.inv(torch.linalg.cholesky(noise))
+        variance, axes = _leading(whitening @ _gram(values.split(8192)) @ whitening.T / len(values), self.channels)
+        self.axes.copy_(whitening.T @ axes * (variance > 1e-3))  # the rest is rounding error
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        return super().forward(spectra) @ self.axes
+
+
+def _gram(parts: Iterable[Tensor]) -> Tensor:
+    return torch.stack([rows.T @ rows for rows in map(Tensor.double, parts)]).sum(0).cpu()
+
+
+def _leading(covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues and their eigenvectors."""
+    variance, axes = torch.linalg.eigh(covariance)
+    variance, axes = variance.flip(0)[:count], axes.flip(1)[:, :count]
+    # An eigenvector's sign is arbitrary: make its largest entry positive, as scikit-learn does.
+    return variance, axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()

@@ -14,6 +14,7 @@ from hsizoo.data.module import SceneDataModule
 from hsizoo.data.pixels import Pixels
 from hsizoo.data.scene import MAX_CLASSES, Legend
 from hsizoo.data.sensor import Sensor
+from hsizoo.data.survey import Survey
 from hsizoo.data.tiles import Border, Tile, Tiler
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batch_norm import evaluating
@@ -82,8 +83,11 @@ class Method(LightningModule):
         earlier = self.seen.get(survey.digest, split.train[:0])
         self.seen[survey.digest] = Pixels(*np.unique((earlier + split.train + split.val).table, axis=1))
         if self.sensor is None:
-            self.preprocess.fit(torch.from_numpy(survey.spectra), torch.from_numpy(survey.used))
+            self.fit_preprocessing(survey)
             self.sensor = Sensor(self.data.scene.cube.wavelengths, survey.magnitude)
+
+    def fit_preprocessing(self, survey: Survey) -> None:
+        self.preprocess.fit(torch.from_numpy(survey.spectra), torch.from_numpy(survey.used))
 
     def _check_fresh(self) -> None:
         """Refuse data on which a trained model would mix up its classes, or be scored on what it has learnt."""

@@ -31,6 +31,7 @@ class PatchMethod(Method):
     """
 
     recipe = Recipe()
+    bank_type = PatchBank
     steps_per_call = 64
     scoring_batch = 256  # patches that go through the network at once when no gradient is needed
 
@@ -97,7 +98,7 @@ class PatchMethod(Method):
     def bank(self, part: str) -> PatchBank:
         """The patches of the split's "train", "val" or "test" pixels."""
         if part not in self.banks:
-            self.banks[part] = PatchBank(self.data.scene.cube, getattr(self.data.split, part), self.tiler)
+            self.banks[part] = self.bank_type(self.data.scene.cube, getattr(self.data.split, part), self.tiler)
         return self.banks[part]
 
     def setup(self, stage: str) -> None:
@@ -183,7 +184,7 @@ class PatchMethod(Method):
         self.log_dict(self.measure("test", samples), batch_size=len(samples), sync_dist=True)
 
     def _loss_and_hits(self, bank: PatchBank, samples: Tensor) -> tuple[Tensor, Tensor | None]:
-        patches, targets = bank[samples]
+        patches, targets = bank.turned(samples) if self.training and self.recipe.augment else bank[samples]
         with self.autocast():
             loss, logits = self.loss(patches, targets)
         return loss, None if logits is None else (logits.argmax(1) == targets).sum()

@@ -32,6 +32,7 @@ class Recipe:
     decay: float = 0.9
     decay_every: float = 0.1
     class_weights: bool = False
+    augment: bool = False
     refresh_batch_norm: bool = True
     mixed_precision: bool = False
     cuda_graph: bool = True

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.reference import baselines, mdhanet
+from tests.reference import baselines, mdhanet, spreadnet
 from tests.reference.dpath import LiteralDPath
 from tests.reference.tensor import LiteralNet
 
@@ -72,6 +72,14 @@ class VolumeAutoencoder(nn.Module):
         return F.mse_loss(self.decoder(self(patches))[:, 0, : patches.shape[3]], baselines.planes(patches))
 
 
+def solved_spreadnet(model):
+    """With classifiers of the full size, so that it can be timed before any training."""
+    network = spreadnet.Literal(model)
+    for head, size in ((network.head, model.prototypes), (network.head.voter, model.prototypes // 2)):
+        head.fit(torch.randn(size, head.width), torch.arange(size) % model.classes, size, 1.0, 0.1)
+    return network
+
+
 # The linear reducers and the SVM need no line: scikit-learn is their plain form.
 LITERAL = {
     **baselines.LITERAL,
@@ -81,4 +89,7 @@ LITERAL = {
     "dpath_ae": DenseAutoencoder,
     "naive_ae": DenseAutoencoder,
     "res_ae3d": VolumeAutoencoder,
+    "spreadnet": solved_spreadnet,
 }
+# A step of these costs the same for any batch. So they keep their own where the plain loop's must be cut.
+WHOLE_TILES = {"spreadnet"}

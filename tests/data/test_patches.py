@@ -47,3 +47,16 @@ def test_a_gap_repeats_the_ground_beside_it():
     array[:, 5:] = np.nan
     patches, _ = bank_of(array, Pixels(np.array([2]), np.array([4]), np.array([0])), margin=2)[torch.tensor([0])]
     assert (patches == 3).all()
+
+
+def test_turned_patches_are_the_eight_flips_and_turns_equally_often():
+    array = np.arange(7 * 7 * 2, dtype=np.float32).reshape(7, 7, 2)
+    bank = bank_of(array, Pixels(np.array([2, 3]), np.array([4, 3]), np.array([0, 5])), margin=2)
+    torch.manual_seed(0)
+    patches, targets = bank.turned(torch.ones(4000, dtype=torch.long))
+    ways = [np.rot90(side, turns) for side in (array[1:6, 1:6], array[5:0:-1, 1:6]) for turns in range(4)]
+    counts = [(patches.numpy() == way).all((1, 2, 3)).sum() for way in ways]
+    assert sum(counts) == 4000
+    assert min(counts) > 430
+    assert (targets == 5).all()
+    np.testing.assert_array_equal(bank.centres(torch.tensor([1, 0])), array[[3, 2], [3, 4]])

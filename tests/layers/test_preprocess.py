@@ -3,7 +3,10 @@ import pytest
 import torch
 from sklearn import decomposition, preprocessing
 
-from hsizoo.layers.preprocess import PCA, MinMax, Standardise
+from hsizoo.data import survey as survey_module
+from hsizoo.data.cube import Cube
+from hsizoo.data.survey import Survey
+from hsizoo.layers.preprocess import MNF, PCA, MinMax, Standardise
 
 
 @pytest.mark.parametrize(
@@ -23,3 +26,30 @@ def test_preprocessing_equals_scikit_learns_and_ignores_an_unused_band(ours, the
     expected = theirs.fit_transform(spectra)
     np.testing.assert_allclose(ours(padded)[:, : expected.shape[1]], expected, atol=1e-4)
     assert ours(padded).isfinite().all()
+
+
+def test_mnf_makes_the_noise_white_and_puts_a_faint_smooth_pattern_first():
+    rng = np.random.default_rng(0)
+    pattern = np.sin(np.arange(60) / 6)[:, None, None] * np.ones((60, 50, 1))
+    cube = np.concatenate([rng.normal(0, 50, (60, 50, 4)), pattern + rng.normal(0, 0.1, pattern.shape)], 2)
+    cube = np.dstack([cube @ rng.normal(size=(5, 5)), np.ones((60, 50))]).astype(np.float32)
+    survey, mnf = Survey.of(Cube.from_array(cube)), MNF(6, 6)
+    spectra, pairs = torch.from_numpy(survey.spectra), torch.from_numpy(survey.neighbours)
+    mnf.fit(spectra, torch.from_numpy(survey.used))
+    mnf.fit_axes(spectra, pairs)
+    values = mnf(spectra)
+    noise = (values[pairs[0]] - values[pairs[1]]).T.cov() / 2
+    np.testing.assert_allclose(noise[1:5, 1:5], np.eye(4), atol=0.01)
+    assert abs(np.corrcoef(values[:, 0], pattern.ravel())[0, 1]) > 0.97
+    assert not values[:, 5].any()
+
+
+@pytest.mark.parametrize("max_values", [2**24, 1500])
+def test_a_surveys_neighbours_touch_on_the_ground_even_in_a_sample_with_gaps(max_values, monkeypatch):
+    monkeypatch.setattr(survey_module, "MAX_VALUES", max_values)
+    places = np.dstack(np.indices((200, 30))).astype(np.float32)
+    places[::7, ::3] = np.nan
+    survey = Survey.of(Cube.from_array(places))
+    first, second = survey.spectra[survey.neighbours]
+    assert len(first) > len(survey.spectra) / 2
+    assert (np.abs(first - second).sum(1) == 1).all()

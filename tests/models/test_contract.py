@@ -104,3 +104,10 @@ def test_prediction_refits_nothing(model, cube):
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     model.predict_scene(cube * 2)
     torch.testing.assert_close(dict(model.state_dict()), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["hmd2", "cnn2d", "ssftt", "res_ae3d"])
+def test_augmenting_changes_training_repeatably_and_leaves_scoring_alone(name, cube):
+    plain, turned, again = (fitted(name, epochs=1, augment=augment) for augment in (False, True, True))
+    assert plain.history != turned.history == again.history
+    np.testing.assert_array_equal(logits(turned, cube), logits(turned, cube))

@@ -9,10 +9,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import hsizoo
 from hsizoo.models import loop
 from hsizoo.models.replay import Replay
-from tests.zoo import fitted, quiet_trainer, small_model, toy_scene
+from tests.zoo import fitted
 
 WAITS_FOR_DEVICE = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten.bincount")
 
@@ -88,17 +87,3 @@ def test_warm_up_and_capture_do_not_change_the_result(graphs_on_the_cpu, name):
     assert RecordedGraph.replays == 6 * 3 - 2 * 3
     assert_close(replayed.state_dict(), eager.state_dict(), rtol=0, atol=0)
     assert replayed.history == eager.history
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", ["hmd2", "tt", "cnn2d", "cnn3d"])
-def test_real_graphs_give_the_eager_result(name):
-    def losses(cuda_graph):
-        torch.manual_seed(0)
-        model = small_model(name, batch_size=16, lr=2**-10, cuda_graph=cuda_graph)
-        quiet_trainer(max_epochs=6, accelerator="cuda", devices=1).fit(
-            model, hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit())
-        )
-        return [epoch["train/loss"] for epoch in model.history]
-
-    assert losses(True) == pytest.approx(losses(False), rel=1e-3)

@@ -1,0 +1,103 @@
+"""Kernel ridge regression on one-hot targets. Its scores are about 1 for a sure class, and fade to 0 far from data."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hsizoo.layers.classifiers import Fitted
+
+LEAST_SPACING = 1e-4  # a squared distance that float32 still resolves, for prototypes that coincide
+SOLVING_BATCH = 4096
+
+
+def squared_distances(points: Tensor, others: Tensor) -> Tensor:
+    return torch.addmm(others.square().sum(1), points, others.T, alpha=-2).add_(points.square().sum(1, keepdim=True))
+
+
+def frame(codes: Tensor, stretch: Tensor | float) -> tuple[Tensor, Tensor]:
+    """A centre, and a scale under which two codes are on average 1 apart (squared) before `stretch`."""
+    variance, centre = torch.var_mean(codes, 0, correction=0)
+    return centre, (2 * variance.sum() + 1e-12).rsqrt().expand_as(centre) * stretch
+
+
+def leave_one_out(codes: Tensor, targets: Tensor, classes: int, stretch: Tensor, ridge: float) -> Tensor:
+    """Each code's scores from a fit on all the others: Y - (G Y) / diag G, where G = (K + ridge I)^-1."""
+    centre, scale = frame(codes, stretch)
+    points = ((codes - centre) * scale).double()
+    identity = torch.eye(len(points), device=points.device, dtype=points.dtype)
+    kernel = (-squared_distances(points, points)).exp().add(identity, alpha=ridge)
+    truth = (targets[:, None] == torch.arange(classes, device=targets.device)).to(points.dtype)
+    inverse = _Inverse.apply(kernel, identity)
+    return (truth - inverse @ truth / inverse.diagonal()[:, None]).to(codes.dtype)
+
+
+class _Inverse(torch.autograd.Function):
+    """Of a positive definite matrix, by calls that never wait for the device, so that a CUDA graph can hold them."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, identity: Tensor) -> Tensor:
+        root = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, identity, upper=False)
+        ctx.save_for_backward(inverse := root.T @ root)
+        return inverse
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (inverse,) = ctx.saved_tensors
+        return (inverse @ grad @ inverse).neg_(), None
+
+
+class KernelRidge(Fitted):
+    """Codes (n, width) to (n, classes + 1): the scores sum_j exp(-|x - prototype_j|^2) weights_j, and a novelty.
+
+    The novelty is the squared distance to the nearest prototype, over the median of that among the prototypes.
+    """
+
+    prototypes: Tensor
+    weights: Tensor
+    centre: Tensor
+    scale: Tensor
+    spacing: Tensor
+
+    def __init__(self, width: int, classes: int) -> None:
+        arrays = {"prototypes": torch.zeros(0, width), "weights": torch.zeros(0, classes), "spacing": torch.ones(())}
+        super().__init__(width, classes, **arrays, centre=torch.zeros(width), scale=torch.ones(width))
+
+    @property
+    def values_per_code(self) -> int:
+        return self.size + self.width
+
+    def prepare(self) -> None:
+        if not self.spacing > 0:
+            raise ValueError("The prototypes' spacing is not positive.")
+
+    def forward(self, codes: Tensor) -> Tensor:
+        points = (codes - self.centre) * self.scale
+        # -|x - p|^2 as one product: (x, |x|^2, 1) . (2 p, -1, -|p|^2)
+        left = F.pad(torch.cat([points, points.square().sum(1, keepdim=True)], 1), (0, 1), value=1.0)
+        lengths = self.prototypes.square().sum(1, keepdim=True)
+        closeness = left @ torch.cat([F.pad(2 * self.prototypes, (0, 1), value=-1.0), -lengths], 1).T
+        novelty = -closeness.amax(1, keepdim=True) / self.spacing
+        # Without the floor, the far prototypes give subnormal numbers, which are a hundred times slower.
+        return torch.cat([closeness.clamp_(min=-50).exp_() @ self.weights, novelty], 1)
+
+    @torch.no_grad()
+    def fit(self, codes: Tensor, targets: Tensor, prototypes: int, stretch: Tensor | float, ridge: float) -> None:
+        """Solve for all `codes`, with the first few as the `prototypes`. If that is all of them, it is exact."""
+        centre, scale = frame(codes, stretch)
+        points = ((codes - centre) * scale).double()
+        kept = points[:prototypes]
+        between = squared_distances(kept, kept)
+        normal = ridge * (-between).exp()
+        moments = normal.new_zeros(len(kept), self.classes)
+        for some, truth in zip(points.split(SOLVING_BATCH), targets.split(SOLVING_BATCH), strict=True):
+            kernel = squared_distances(some, kept).clamp_(max=50).neg_().exp_()
+            normal.addmm_(kernel.T, kernel)
+            moments.addmm_(kernel.T, F.one_hot(truth, self.classes).double())
+        # Prototypes that nearly coincide would get huge weights of opposite signs, which float32 cannot add up.
+        normal.diagonal().add_(ridge**2 / 10 + 1e-13 * normal.trace())
+        weights = torch.cholesky_solve(moments, torch.linalg.cholesky(normal))
+        spacing = between.fill_diagonal_(torch.inf).amin(1).median().clamp(min=LEAST_SPACING)
+        state = {"prototypes": kept, "weights": weights, "centre": centre, "scale": scale, "spacing": spacing}
+        self.load_state_dict(state, strict=False)

@@ -1,0 +1,103 @@
+"""Averaging over neighbours that look alike, which smooths within a field and stops at its edge."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+GUIDES = 30  # the leading channels, which decide who looks alike
+TRAITS = 8  # the width of the embedding in which they are compared
+TOLERANCE = 28.0  # the squared distance, in units of the noise, that at first costs a neighbour a factor of e
+CENTRE = 4  # of the nine taps
+
+
+class Spread(nn.Module):
+    """Images (n, rows, cols, channels) to (n, rows - 2 radius, cols - 2 radius, channels), with no padding.
+
+    Each step replaces x[p] by a mean of the 3 x 3 pixels q at one of the `dilations`, with the weights
+    softmax over q of (b [q = p] - |E (x[q] - x[p])|^2). E and b are learnt for each step. Only the first
+    `channels` are compared: any further ones are carried along.
+    """
+
+    def __init__(self, channels: int, dilations: Sequence[int]) -> None:
+        super().__init__()
+        self.dilations, self.radius, self.guides = tuple(dilations), sum(dilations), min(channels, GUIDES)
+        steps = len(self.dilations)
+        # Every weight starts at 0, where E picks the first channels, so weight decay leads back to that filter.
+        self.mixing = nn.Parameter(torch.zeros(steps, self.guides, TRAITS))
+        self.log_gain = nn.Parameter(torch.zeros(steps, 1, TRAITS))
+        self.loyalty = nn.Parameter(torch.zeros(steps))
+
+    def embeddings(self) -> Tensor:
+        """The transpose of each step's E: (steps, guides, traits)."""
+        start = torch.eye(self.guides, TRAITS, device=self.mixing.device, dtype=self.mixing.dtype)
+        return start.add(self.mixing, alpha=0.3) * (self.log_gain.exp() * TOLERANCE**-0.5)
+
+    def biases(self) -> Tensor:
+        """Each step's b [q = p]: (steps, 9)."""
+        return 3 * self.loyalty[:, None] * (torch.arange(9, device=self.loyalty.device) == CENTRE)
+
+    def forward(self, images: Tensor) -> Tensor:
+        for dilation, embedding, bias in zip(self.dilations, self.embeddings(), self.biases(), strict=True):
+            traits = torch.einsum("nrcg,gt->tnrc", images[..., : self.guides], embedding).contiguous()
+            distances = _Distances.apply(traits, dilation)
+            images = _Mean.apply(images, (bias[:, None, None, None] - distances).softmax(0), dilation)
+        return images
+
+
+def _taps(images: Tensor, dilation: int, axis: int) -> list[Tensor]:
+    """The nine shifted views of images whose rows and columns are `axis` and the next."""
+    rows, cols = (size - 2 * dilation for size in images.shape[axis : axis + 2])
+    shifts = range(0, 3 * dilation, dilation)
+    return [images.narrow(axis, down, rows).narrow(axis + 1, across, cols) for down in shifts for across in shifts]
+
+
+# Autograd would make a whole image of zeros for the gradient of each view. These two add into one.
+
+
+class _Distances(torch.autograd.Function):
+    """(traits, n, rows, cols) to each tap's squared distance from the centre, (9, n, fewer rows, fewer cols)."""
+
+    @staticmethod
+    def forward(ctx: Any, traits: Tensor, dilation: int) -> Tensor:
+        taps = _taps(traits, dilation, 2)
+        differences = torch.stack(taps).sub_(taps[CENTRE])
+        ctx.save_for_backward(differences)
+        ctx.dilation, ctx.shape = dilation, traits.shape
+        return differences.square().sum(1)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (differences,) = ctx.saved_tensors
+        by_traits, by_taps = grad.new_zeros(ctx.shape), differences * (2 * grad[:, None])
+        by_taps[CENTRE] = -by_taps.sum(0)
+        for tap, part in zip(_taps(by_traits, ctx.dilation, 2), by_taps, strict=True):
+            tap.add_(part)
+        return by_traits, None
+
+
+class _Mean(torch.autograd.Function):
+    """The sum of the taps of images (n, rows, cols, channels) under weights (9, n, fewer rows, fewer cols)."""
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weights: Tensor, dilation: int) -> Tensor:
+        ctx.save_for_backward(images, weights)
+        ctx.dilation = dilation
+        (tap, weight), *others = zip(_taps(images, dilation, 1), weights[..., None], strict=True)
+        mean = tap * weight
+        for tap, weight in others:
+            mean.addcmul_(tap, weight)
+        return mean
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        images, weights = ctx.saved_tensors
+        product, by_weights, by_images = torch.empty_like(grad), torch.empty_like(weights), None
+        for tap, by_weight in zip(_taps(images, ctx.dilation, 1), by_weights, strict=True):
+            torch.sum(torch.mul(tap, grad, out=product), -1, out=by_weight)
+        if ctx.needs_input_grad[0]:
+            by_images = torch.zeros_like(images)
+            for tap, weight in zip(_taps(by_images, ctx.dilation, 1), weights[..., None], strict=True):
+                tap.addcmul_(grad, weight)
+        return by_images, by_weights, None

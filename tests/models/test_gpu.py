@@ -1,0 +1,72 @@
+"""What only a card can show. All of it is skipped without one."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import hsizoo
+from hsizoo.commands import main
+from hsizoo.data.cube import Cube
+from tests.zoo import MODELS, quiet_trainer, small_model, toy_arrays, toy_scene
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def exact_arithmetic():
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
+
+
+def trained(name, precision="32-true", **settings):
+    torch.manual_seed(0)
+    model = small_model(name, batch_size=16, lr=2**-10, **settings)
+    trainer = quiet_trainer(max_epochs=6, accelerator="cuda", devices=1, precision=precision)
+    trainer.fit(model, hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.3)))
+    model.trainer = None
+    return model
+
+
+def losses(model):
+    return [epoch["train/loss"] for epoch in model.history]
+
+
+def logits(model):
+    return torch.cat([scores.cpu() for _, scores in model.scan(Cube.from_array(toy_arrays(seed=1)[0]))])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_replayed_fit_equals_an_eager_one_and_maps_as_on_the_cpu(name):
+    replayed, eager = (trained(name, cuda_graph=on, mixed_precision=False, augment=True) for on in (True, False))
+    assert losses(replayed) == pytest.approx(losses(eager), rel=1e-2, abs=1e-4)
+    close = torch.isclose(logits(copy.deepcopy(replayed).cuda()), logits(replayed), rtol=1e-3, atol=2e-3)
+    assert close.all(1).float().mean() > 0.9  # sorting and voting can turn a rounding error into another answer
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_bfloat16_trains_and_maps(name):
+    model = trained(name, mixed_precision=True)
+    assert np.isfinite(losses(model)).all()
+    assert logits(model.cuda()).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
+@pytest.mark.parametrize("name", ["hmd2", "cnn2d", "dpath_ae", "spreadnet"])
+def test_the_trainers_own_half_precision(name, precision):
+    assert losses(trained(name, precision))[0] == pytest.approx(losses(trained(name))[0], rel=0.2)
+
+
+@pytest.mark.parametrize("way", ["side_by_side=3", "hydra/launcher=gpus"])
+def test_jobs_that_share_out_the_card_give_unchanged_weights(way, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, array in zip(("cube", "labels"), toy_arrays(rows=24, cols=21), strict=True):
+        np.save(name, array)
+    jobs = ["train", "-m", "data=custom", "data.cube=cube.npy", "data.labels=labels.npy", "split=random"]
+    jobs += ["model=hmd2,cnn2d,spreadnet", "model.epochs=6"]
+    assert not main([*jobs, "hydra.sweep.dir=alone"])
+    assert not main([*jobs, "hydra.sweep.dir=shared", way])
+    for job in range(3):
+        assert_close(*(hsizoo.load(f"{folder}/{job}").state_dict() for folder in ("shared", "alone")))
