@@ -82,3 +82,9 @@ def test_a_grouped_convolution_costs_three_forward_passes_in_training():
     with counting() as flops:
         F.conv2d(maps, weight, padding=1, groups=8).sum().backward()
     assert flops.total == 3 * 2 * maps.numel() * 9
+
+
+def test_products_are_counted_in_inference_mode():
+    with counting() as flops, torch.inference_mode():
+        F.linear(torch.rand(2, 3), torch.rand(5, 3)) @ torch.rand(5, 7)
+    assert flops.total == 2 * (2 * 3 * 5 + 2 * 5 * 7)

@@ -22,7 +22,7 @@ from omegaconf import OmegaConf
 
 from hsizoo.models.linear import LinearReducer
 from tests.benchmarks import commands, ours, plain, table
-from tests.benchmarks.literal import LITERAL
+from tests.benchmarks.literal import LITERAL, WHOLE_TILES
 from tests.benchmarks.measure import CUDA, free_memory
 from tests.benchmarks.scenes import SCENES, Ground
 from tests.benchmarks.work import ceilings
@@ -79,8 +79,13 @@ class Bench:
         network = LITERAL[name](untrained) if name in LITERAL else None
         own = untrained.recipe.batch_size
         batch = own if network is None else plain.affordable_batch(network, untrained, seconds)
-        settings = self.settings | ({"batch_size": batch} if batch < own else {})
-        row = {"batch": batch, "own_batch": own, "scene_pixels": ground.labels.size}
+        settings = self.settings | ({"batch_size": batch} if batch < own and name not in WHOLE_TILES else {})
+        row = {
+            "plain_batch": batch,
+            "batch": settings.get("batch_size", own),
+            "own_batch": own,
+            "scene_pixels": ground.labels.size,
+        }
 
         free_memory()
         model, row["ours"] = ours.measure(name, ground, settings, seconds)
@@ -88,7 +93,7 @@ class Bench:
         if "api" in parts and isinstance(model, LinearReducer):
             row["plain"] = plain.measure_pipeline(model, ground, seconds)
         elif "api" in parts and network is not None:
-            row["plain"] = plain.measure_network(network, model, ground, seconds)
+            row["plain"] = plain.measure_network(network, model, batch, ground, seconds)
             network.cpu()
         if "cli" in parts:
             free_memory()
@@ -122,7 +127,6 @@ class Bench:
             for row in commands.start_up(ground):
                 self.results["startup"].append(row)
                 table.print_row((row["command"], f"{row['seconds']:.2f}", f"{row['mb']:.0f}"))
-                self.save()
 
 
 def main(arguments):

@@ -66,6 +66,7 @@ def start_up(ground):
             "`hsizoo predict` on Indian Pines": ("-m", "hsizoo", *predict),
             "Only importing the libraries that it loads": ("-c", IMPORT_MODULES, modules),
         }
-        for title, line in lines.items():
-            seconds, megabytes = zip(*(python(*line) for _ in range(REPEATS)), strict=True)
-            yield {"command": title, "seconds": statistics.median(seconds), "mb": max(megabytes)}
+        rounds = [[python(*line) for line in lines.values()] for _ in range(REPEATS)]  # in turns, against drift
+    for title, runs in zip(lines, zip(*rounds, strict=True), strict=True):
+        seconds, megabytes = zip(*runs, strict=True)
+        yield {"command": title, "seconds": statistics.median(seconds), "mb": max(megabytes)}

@@ -22,14 +22,14 @@ def create(name, data, settings):
     return hsizoo.create_model(name, data.bands, data.classes, **({"refresh_batch_norm": False} | settings))
 
 
-def epoch_pixels(model, data):
-    """The labelled pixels that an epoch learns from. A reducer's classes are balanced first."""
-    return len(model.samples if isinstance(model, Reducer) else data.split.train)
+class Learnt(Callback):
+    """`last` is the labelled pixels in the last call's optimiser steps. SpreadNet steps on only part of its block."""
 
+    def on_train_batch_start(self, trainer, model, block, index):
+        self.before = trainer.global_step
 
-def block_pixels(model, block):
-    """By the block's share of the epoch, which holds whether its samples are pixels or whole tiles."""
-    return len(block) / len(model.samples) * epoch_pixels(model, model.data)
+    def on_train_batch_end(self, trainer, model, outputs, block, index):
+        self.last = min(len(block), (trainer.global_step - self.before) * model.recipe.step_size(1))
 
 
 class Steps(Callback):
@@ -37,11 +37,10 @@ class Steps(Callback):
 
     def __init__(self, *contexts):
         self.contexts, self.stack = list(contexts), ExitStack()
-        self.entered, self.pixels = [], []
+        self.entered = []
 
     def on_train_batch_start(self, trainer, model, block, index):
         self.entered.append(self.stack.enter_context(self.contexts.pop(0)))
-        self.pixels.append(block_pixels(model, block))
 
     def on_train_batch_end(self, trainer, model, outputs, block, index):
         self.stack.close()
@@ -70,15 +69,15 @@ def stopwatch():
 
 
 def eager_steps(name, data, settings, *contexts):
-    model, steps = create(name, data, settings | {"cuda_graph": False}), Steps(*contexts)
+    """What the contexts yielded, and the pixels of a step."""
+    model, steps, learnt = create(name, data, settings | {"cuda_graph": False}), Steps(*contexts), Learnt()
     model.steps_per_call = 1
-    fit(model, data, steps, ShortEnding())
-    return steps
+    fit(model, data, learnt, steps, ShortEnding())
+    return steps.entered, learnt.last
 
 
 def fit_network(name, data, settings, seconds):
-    probe = eager_steps(name, data, settings, counting(), stopwatch())
-    flops, (step,) = probe.entered
+    (flops, (step,)), batch = eager_steps(name, data, settings, counting(), stopwatch())
     model = create(name, data, settings)
     # The clock can stop the fit only between calls.
     model.steps_per_call = max(min(model.steps_per_call, int(seconds / 2 / step)), 1)
@@ -88,16 +87,17 @@ def fit_network(name, data, settings, seconds):
         steps = model.steps_per_call if trainer.num_training_batches > 1 else 1
         return math.ceil((WARM_UP + 1) / steps) if CUDA else 1
 
-    laps = Laps(seconds, warm_up, lambda block: block_pixels(model, block))
-    fit(model, data, laps, ShortEnding())
-    gflops = laps.rate * flops.total / probe.pixels[0] / 1e9
-    return model, {"fit": laps.rate, "fit_gflops": gflops, "fit_pixels": round(laps.pixels)}
+    learnt = Learnt()
+    laps = Laps(seconds, warm_up, lambda block: learnt.last)
+    fit(model, data, learnt, laps, ShortEnding())
+    gflops = laps.rate * flops.total / batch / 1e9
+    return model, {"fit": laps.rate, "fit_gflops": gflops, "fit_pixels": laps.pixels}
 
 
 def fit_whole(name, data, settings, seconds):
     models = []
     taken = typical(lambda: models.append(fit(create(name, data, settings), data)), seconds)
-    pixels = epoch_pixels(models[-1], data)
+    pixels = len(models[-1].samples)
     return models[-1], {"fit": pixels / taken, "fit_pixels": pixels, "whole_fit": True}
 
 
@@ -120,7 +120,7 @@ def measure(name, ground, settings, seconds):
         "map": pixels / taken,
         "map_gflops": flops.total / taken / 1e9,
         "map_pixels": pixels,
-        "epoch_pixels": len(model.choose_samples()) if isinstance(model, Reducer) else len(data.split.train),
+        "epoch_pixels": len(model.choose_samples()),
         "precision": "bfloat16" if model.recipe.uses_bfloat16(torch.device(DEVICE)) else "float32",
         "gpu_mb": gpu_megabytes(),
     }

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -84,14 +85,14 @@ def classifier(model):
     return (kinds | {"tree": DecisionTreeClassifier()})[model.classifier]
 
 
-def measure_network(network, model, ground, seconds):
+def measure_network(network, model, batch, ground, seconds):
     """`model` is trained, and lends its preprocessing, its recipe and its choice of pixels."""
     reduces, train = isinstance(model, Reducer), ground.data.split.train
     train = train[model.samples.numpy()] if reduces else train
     patches = dataset = Patches(model, ground.cube, train)
     if model.margin == 0:
         dataset = TensorDataset(patches.padded[train.rows, train.cols])
-    rate = fit_rate(network, dataset, model.recipe, seconds)
+    rate = fit_rate(network, dataset, replace(model.recipe, batch_size=batch), seconds)
 
     network.to(DEVICE).eval()
     head = reduces and classifier(model).fit(patch_scores(network, patches, 16).cpu().numpy(), train.targets)

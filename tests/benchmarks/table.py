@@ -24,6 +24,7 @@ def cuts(row):
     ours, cli, whole = row["ours"], row.get("cli"), row["scene_pixels"]
     notes = {
         f"batch {row['batch']} of {row['own_batch']}": row["batch"] < row["own_batch"],
+        f"plain batch {row['plain_batch']} of {row['batch']}": row["plain_batch"] < row["batch"],
         f"fit {ours['fit_pixels']:,} px": ours["fit_pixels"] < ours["epoch_pixels"],
         f"map {ours['map_pixels']:,} px": ours["map_pixels"] < whole,
     }

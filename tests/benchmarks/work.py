@@ -40,6 +40,10 @@ class Flops(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, arguments=(), options=None):
         options = options or {}
+        if torch.is_inference_mode_enabled():  # in which `linear` and `matmul` arrive whole
+            with self:
+                if (result := operator.decompose(*arguments, **options)) is not NotImplemented:
+                    return result
         result = operator(*arguments, **options)
         if formula := FORMULAS.get(operator.overloadpacket):
             self.total += formula(*arguments, **options, out_val=result)
