@@ -6,9 +6,9 @@ data:
 hydra:
   sweeper:
     params:
-      # The quick ones first, so that a sweep cut short still fills most of the table.
+      # Ours, then the quick ones, so that a sweep cut short still fills most of the table.
       model: >-
-        svm,raw,pca,ica,mean_spectrum,hmd0,hmd1,hmd2,tucker,cp,tt,cnn2d,naive_ae,dpath_ae,lite_hcnet,ssftt,cnn3d,
-        hybridsn,simpoolformer,lssan,ssrn,dbda,spectralformer,msdan,mdhanet,cacftnet,res_ae3d
+        spreadnet,svm,raw,pca,ica,mean_spectrum,hmd0,hmd1,hmd2,tucker,cp,tt,cnn2d,naive_ae,dpath_ae,lite_hcnet,ssftt,
+        cnn3d,hybridsn,simpoolformer,lssan,ssrn,dbda,spectralformer,msdan,mdhanet,cacftnet,res_ae3d
       split: random,fixed,count,spatial
       seed: range(5)
