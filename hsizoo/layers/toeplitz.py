@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.layers.volume import CPU_FOLD, folded_conv3d
+
 
 class Toeplitz(nn.Module):
     """Kernels (..., taps) -> the matrices (..., outputs, length) that convolve a vector with them."""
@@ -23,8 +25,8 @@ class Toeplitz(nn.Module):
 class BandConv(nn.Conv3d):
     """An unpadded (taps, 3, 3) convolution of a one-channel volume with few bands.
 
-    (n, rows, cols, bands) -> (n, rows - 2, cols - 2, bands - taps + 1, outputs). It runs as a 2-D convolution
-    with the bands as channels: most of that kernel is zeros, but a 3-D one with a single channel is slower still.
+    (n, rows, cols, bands) -> (n, rows - 2, cols - 2, bands - taps + 1, outputs). A GPU runs it as a 2-D
+    convolution with the bands as channels, whose many zeros cost a tensor core less than narrow channels do.
     """
 
     bias: Tensor
@@ -34,6 +36,11 @@ class BandConv(nn.Conv3d):
         self.toeplitz = Toeplitz(taps, bands)
 
     def forward(self, images: Tensor) -> Tensor:
+        if images.is_cpu:
+            return folded_conv3d(images[..., None], self.weight.movedim(2, 4), self.bias, CPU_FOLD)
+        return self.banded(images)
+
+    def banded(self, images: Tensor) -> Tensor:
         kernel = self.toeplitz(self.weight[:, 0].movedim(1, -1)).movedim(3, 0)  # (depth, outputs, 3, 3, bands)
         maps = F.conv2d(
             images.permute(0, 3, 1, 2), kernel.flatten(0, 1).permute(0, 3, 1, 2), self.bias.repeat(len(kernel))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hsizoo.errors import check_range
 from hsizoo.layers.batch_norm import LastAxisNorm
-from hsizoo.layers.volume import VolumeConv
+from hsizoo.layers.volume import VolumeConv, paired_conv2d
 from hsizoo.models.pooled import PooledMethod, shared_head
 
 
@@ -50,9 +50,8 @@ class CNN2D(ConvMethod):
         first, *rest = self.extractor
         scale, shift = self.norm.affine_for(images)
         kernel = first.weight
-        maps = F.conv2d(
-            images.permute(0, 3, 1, 2), kernel * scale[:, None, None], kernel.sum((2, 3)) @ shift + first.bias
-        )
+        bias = kernel.sum((2, 3)) @ shift + first.bias
+        maps = paired_conv2d(images.permute(0, 3, 1, 2), kernel * scale[:, None, None], bias)
         for layer in rest:
             maps = layer(maps)
         return maps
