@@ -82,8 +82,7 @@ class HMD(FilterLayer):
             for u, gap in zip(supports, gaps, strict=True):
                 u.grad.addmm_(u, gap, alpha=4 * weight)  # type: ignore[union-attr]
 
-        flat = torch.cat([gap.view(-1) for gap in gaps])
-        return flat.dot(flat), backward
+        return torch.cat([gap.view(-1) for gap in gaps]).square().sum(), backward
 
     @property
     def supports(self) -> tuple[Tensor, Tensor, Tensor]:
