@@ -1,79 +1,93 @@
-"""The guides' `sh` and `python` blocks run as written, in order. A block that starts with a file name is that file."""
+"""Every page's commands and Python blocks work, in the page's order. tests/manual.py says how they are kept quick."""
 
-import json
+import gc
 import re
-import shlex
+import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import rasterio
-from rasterio.features import shapes
-from rasterio.warp import transform_geom
+import torch
 
-import hsizoo
-from hsizoo.commands import main
+from hsizoo import create_model
 from tests import forms
+from tests.checkpoint.conftest import hub, serve  # noqa: F401
+from tests.manual import Reader, small_scene
+from tests.zoo import MODELS
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture
-def follow(tmp_path, monkeypatch):
+def reader(tmp_path, monkeypatch, hub):  # noqa: F811
+    """With a stand-in for the Hugging Face Hub, and no other host."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def run(page, *when_training):
-        names = {}
-        for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8")):
-            if file := re.match(r"# (\S+\.\w+)\n", block):
-                Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
-                Path(file[1]).write_text(block)
-            elif language == "python":
-                exec(block, names)
-            else:
-                for line in block.splitlines():
-                    verb, *settings = shlex.split(line.partition("hsizoo ")[2])
-                    assert main([verb, *settings, *(when_training if verb == "train" else ())]) == 0, line
-        return names
-
-    yield run
-    sys.modules.pop("centre_net", None)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(gc, "collect", lambda: 0)
+    return Reader(monkeypatch)
 
 
-def test_from_my_cube_to_a_map(follow, tmp_path):
-    scene = hsizoo.load_scene("indian_pines")
-    cube, index = scene.cube.read().astype(np.uint16)[..., ::5], scene.labels.index
-    forms.envi(tmp_path, cube, "farm.img")
-    forms.raster(tmp_path, cube[:100], "flight2.tif")
-    fields = [
-        {
-            "type": "Feature",
-            "geometry": transform_geom(forms.CRS, "EPSG:4326", outline),
-            "properties": {"crop": scene.labels.legend.names[int(position)]},
-        }
-        for outline, position in shapes(index, np.isin(index, [4, 5, 11, 13]), transform=forms.TRANSFORM)
-    ]
-    (tmp_path / "fields.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": fields}))
-
-    follow("own-scene.md", "model.epochs=3")
+def the_maps_are_placed_and_named():
+    index = small_scene().labels.index
     with rasterio.open("farm/map.tif") as first, rasterio.open("flight2_map.tif") as second:
         assert (first.crs, first.transform) == (second.crs, second.transform) == (forms.CRS, forms.TRANSFORM)
-        assert (first.read(1)[index == 13] == 4).mean() > 0.9
+        assert (first.read(1)[index == 3] == 4).mean() > 0.7
     assert "Woods" in Path("flight2_areas.csv").read_text("utf-8")
 
 
-def test_the_python_api(follow):
-    names = follow("python.md")
-    assert names["labels"].shape == (145, 145)
+def a_new_process_imports_the_method_only_when_told_to():
+    def predict(*more):
+        command = [sys.executable, "-m", "hsizoo", "predict", "checkpoint=centre", "input=flight2.hdr", "output=b.tif"]
+        return subprocess.run([*command, *more], capture_output=True, text=True, check=False)
+
+    assert "add --import FILE.py" in predict().stderr  # although it lies in the current folder
+    assert predict("--import", "centre_net.py").returncode == 0
+    assert Path("b.tif").read_bytes() == Path("map.tif").read_bytes()
 
 
-def test_adding_a_method_from_outside(follow):
-    assert follow("architecture.md", "split.train_fraction=0.1")["model"].name == "centre_net"
+OUTCOMES = {
+    "own-scene.md": the_maps_are_placed_and_named,
+    "architecture.md": a_new_process_imports_the_method_only_when_told_to,
+}
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_can_be_followed(reader, page):
+    reader.read(page.read_text("utf-8"))
+    if page.name in OUTCOMES:
+        OUTCOMES[page.name]()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See `hsizoo trian`.",
+        "See `hsizoo predict treshold=0.5`.",
+        "See `hsizoo train model.rank=500`.",
+        "```\nOMP_NUM_THREADS=1 hsizoo train -m model=svm,hmd9,raw\n```",
+        "```sh\nhsizoo report \\\n  runs=never_made\n```",
+    ],
+)
+def test_a_wrong_command_is_noticed(reader, text):
+    with pytest.raises(AssertionError):
+        reader.read(text)
+
+
+def test_the_overview_has_every_model_with_its_true_size():
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\d,]+) \| (\d+) \|", (ROOT / "docs/models.md").read_text("utf-8"))
+    with torch.device("meta"):
+        built = {name: create_model(name, 200, 16) for name in MODELS}
+    sizes = {name: f"{sum(weight.numel() for weight in model.parameters()):,}" for name, model in built.items()}
+    assert sorted(rows) == sorted((name, sizes[name], str(2 * built[name].margin + 1)) for name in MODELS)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -14,13 +14,11 @@ from hsizoo.data.maps import NODATA
 from hsizoo.data.module import SceneDataModule
 from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.layers.batch_norm import evaluating
-from hsizoo.layers.classifiers import Fitted
+from hsizoo.layers.classifiers import Fitted, classify
 from hsizoo.layers.preprocess import MinMax
 from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
 from hsizoo.models.patch import PatchMethod
 
-# How many numbers a classifier works on at once: what a processor's cache holds, or enough to fill a GPU.
-CPU_VALUES, GPU_VALUES = 2**20, 2**27
 JOINT_WIDTH = 64
 
 
@@ -140,12 +138,3 @@ class Reducer(PatchMethod):
         fitted = self.classifiers.fit(kind, *self._lesson)
         self._fit_seconds[kind] = time.perf_counter() - started
         return fitted.to(self.dtype) if self.dtype == torch.float64 else fitted
-
-
-def classify(head: nn.Module, codes: Tensor) -> Tensor:
-    """The logits of any number of codes, in bounded memory and never in half precision."""
-    if not isinstance(head, Fitted):
-        return head(codes)
-    batch = max((CPU_VALUES if codes.is_cpu else GPU_VALUES) // head.values_per_code, 1)
-    with torch.autocast(codes.device.type, enabled=False):
-        return torch.cat([head(some) for some in codes.split(batch)])

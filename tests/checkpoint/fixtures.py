@@ -13,7 +13,7 @@ import torch
 
 import hsizoo
 from hsizoo.commands import main
-from tests.zoo import MODELS, toy_arrays
+from tests.zoo import toy_arrays
 
 FOLDER = Path(__file__).with_name("format1")
 SCENE, RESULT = FOLDER / "scene.npz", FOLDER / "run/result.json"
@@ -31,7 +31,7 @@ FIXTURES = {
     "pca_tree": "model=pca model.classifier=tree",
     "ica_knn": "model=ica",
     "svm": "model=svm",
-    "spreadnet": "model=spreadnet",
+    "spreadnet": "model=spreadnet model.components=8 model.dilations=[1,2]",
 }
 
 
@@ -64,8 +64,7 @@ def add(name):
 
 
 def missing():
-    present = {file.stem for file in FOLDER.iterdir()}
-    return [name for name, settings in FIXTURES.items() if name not in present and settings.split()[0][6:] in MODELS]
+    return sorted(FIXTURES.keys() - {file.stem for file in FOLDER.iterdir()})
 
 
 if __name__ == "__main__":
