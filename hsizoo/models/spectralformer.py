@@ -17,7 +17,7 @@ class SpectralFormer(PatchMethod):
     name = "spectralformer"
     border = "mirror"
     recipe = Recipe(epochs=300, batch_size=64, lr=5e-4, weight_decay=5e-3, schedule="step", mixed_precision=True)
-    scoring_batch = 32
+    scoring_batch = 64
 
     def __init__(self, bands: int, classes: int, patch: int = 7, **recipe: Any) -> None:
         super().__init__(MinMax(bands), classes, patch, **recipe)

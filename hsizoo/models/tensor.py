@@ -28,7 +28,7 @@ class FilterMethod(PooledMethod):
         super().on_train_start()
         assert self._loop is not None
         own = type(self).__module__ == __name__  # a subclass from elsewhere may have another loss or network
-        if own and self._loop.plain and not getattr(self.recipe, "augment", False):
+        if own and self._loop.plain:
             self._loop.backprop = self.backprop(self.bank("train"))
 
     def backprop(self, bank: PatchBank) -> Loss:
@@ -52,8 +52,8 @@ class FilterMethod(PooledMethod):
         return run
 
     def taped_batch(self, bank: PatchBank, samples: Tensor, alike: Tensor) -> tuple[Tensor, Tensor, ToWeights]:
-        """The samples' targets and taped `features`. `alike` are their `stand_ins`."""
-        patches, targets = bank[samples]
+        """The samples' targets and taped `features`. `alike` are their `stand_ins`, which no turn changes."""
+        patches, targets = bank.turned(samples) if self.recipe.augment else bank[samples]
         return targets, *self.extractor.taped_after(self.norm, patches, alike)
 
     def image_features(self, image: Tensor) -> Tensor:

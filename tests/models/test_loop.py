@@ -73,8 +73,9 @@ def test_accumulated_batches_give_the_gradient_of_one_large_batch_of_a_subclasss
     assert_close(support(batch_size=12), support(batch_size=4, accumulate=3))
 
 
-def test_hand_written_steps_report_what_autograds_do(monkeypatch):
-    settings = {"batch_size": 8, "class_weights": True, "lr": 1e-5}
+@pytest.mark.parametrize("augment", [False, True])
+def test_hand_written_steps_report_what_autograds_do(monkeypatch, augment):
+    settings = {"batch_size": 8, "class_weights": True, "lr": 1e-5, "augment": augment}
     by_hand = fitted("hmd1", **settings).history
     monkeypatch.setattr(HMD1, "backprop", lambda self, bank: None)
     assert_close(by_hand, fitted("hmd1", **settings).history, rtol=1e-4, atol=0)
