@@ -7,9 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from hsizoo.models import reducer
+from hsizoo.layers.classifiers import classify
 from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
-from hsizoo.models.reducer import classify
 
 WIDTH = 6
 
@@ -77,7 +76,7 @@ def test_identical_codes_and_fewer_than_k_of_them_still_classify(kind):
 def test_the_batches_bound_the_memory(monkeypatch):
     head, sizes = ours("knn", *overlapping(range(7), 700, 0)), []
     head.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
-    monkeypatch.setattr(reducer, "CPU_VALUES", 7000)
+    monkeypatch.setattr("hsizoo.layers.classifiers.CPU_VALUES", 7000)
     assert len(classify(head, torch.randn(100, WIDTH))) == 100
     assert max(sizes) <= 10
 
