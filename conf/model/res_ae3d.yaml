@@ -14,3 +14,4 @@ epochs: 200
 batch_size: 64
 optimizer: nadam
 lr: 5.0e-5
+mixed_precision: true

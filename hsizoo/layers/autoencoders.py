@@ -58,7 +58,9 @@ class VolumeEncoder(nn.Module):
         self.apply(_glorot)
 
     def forward(self, patches: Tensor) -> Tensor:
-        x = self.e1(F.pad(patches, (0, self.padding)).permute(0, 3, 1, 2)[:, None]).relu_()
+        # With one channel, e1 is quicker as a product. Its maps then have the channels last, as the others' stay.
+        windows = F.pad(patches, (0, self.padding)).movedim(3, 1).unfold(1, 4, 1).unfold(2, 3, 1).unfold(3, 3, 1)
+        x = F.linear(windows.flatten(4), self.e1.weight.flatten(1), self.e1.bias).movedim(4, 1).relu()
         x = self.e3(torch.cat([x, self.e2(x).relu_()], 1)).relu_()
         x = self.e5(torch.cat([x, self.e4(x).relu_()], 1)).relu_()
         return self.code(self.e6(x).relu_().flatten(1))
@@ -86,7 +88,7 @@ class VolumeDecoder(nn.Module):
     def forward(self, codes: Tensor) -> Tensor:
         x = self.code(codes).unflatten(1, (CODE_MAPS, -1, 1, 1))
         for layer in self.layers:
-            x = layer(x).relu_()
+            x = layer(x.contiguous(memory_format=torch.channels_last_3d)).relu_()
         return x[:, 0, : self.bands].permute(0, 2, 3, 1).flatten(1)
 
 

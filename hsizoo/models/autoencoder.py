@@ -118,7 +118,7 @@ class ResAE3D(Autoencoder):
     """Pande and Banerjee's autoencoder of 11 x 11 patches, with a dense layer on each side of the code."""
 
     name = "res_ae3d"
-    recipe = Recipe(epochs=200, batch_size=64, optimizer="nadam", lr=5e-5)
+    recipe = Recipe(epochs=200, batch_size=64, optimizer="nadam", lr=5e-5, mixed_precision=True)
     window = 11
     scoring_batch = 32
 

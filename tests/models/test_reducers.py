@@ -79,6 +79,13 @@ def test_res_ae3d_has_the_published_layers():
         assert encoder.code.in_features == 430
 
 
+def test_res_ae3ds_first_layer_is_its_convolution():
+    encoder, patches, maps = VolumeEncoder(32, 4, filters=2), torch.rand(2, 11, 11, 32), []
+    encoder.e2.register_forward_pre_hook(lambda layer, inputs: maps.extend(inputs))
+    encoder(patches)
+    torch.testing.assert_close(maps, [encoder.e1(patches.movedim(3, 1)[:, None]).relu()])
+
+
 @pytest.mark.parametrize("bands", [5, 34])
 def test_res_ae3d_takes_any_number_of_bands(bands):
     patches = torch.rand(2, 11, 11, bands)
