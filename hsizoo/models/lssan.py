@@ -20,7 +20,9 @@ class ChannelGate(nn.Sequential):
         super().__init__(squeeze, nn.ReLU(), excite, nn.Sigmoid())
 
     def forward(self, maps: Tensor) -> Tensor:
-        return super().forward(maps.sum((1, 2), keepdim=True) / (maps.shape[1] * maps.shape[2]))
+        sums = maps.sum((1, 2)).to(next(self.parameters()).dtype)
+        with torch.autocast(maps.device.type, enabled=False):  # too small products to repay their casts
+            return super().forward(sums / (maps.shape[1] * maps.shape[2])).to(maps.dtype)[:, None, None]
 
 
 class CentreGate(nn.Module):

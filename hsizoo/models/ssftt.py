@@ -44,6 +44,7 @@ class SSFTT(StemMethod):
 
     def body(self, maps: Maps) -> Tensor:
         vectors, scores = (one.flatten(1, 2) for one in maps)
-        # The value matrix is linear, so it can take the four weighted sums in place of every vector.
-        tokens = self.value(torch.bmm(scores.mT.softmax(2), vectors).transpose(0, 1))
-        return self.layer(self.sequencer(tokens), read=1)[0]
+        sums = torch.bmm(scores.mT.softmax(2), vectors).transpose(0, 1).to(self.value.weight.dtype)
+        with torch.autocast(sums.device.type, enabled=False):  # five tokens are too few to repay the casts
+            # The value matrix is linear, so it can take the four weighted sums in place of every vector.
+            return self.layer(self.sequencer(self.value(sums)), read=1)[0]
