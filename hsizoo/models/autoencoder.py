@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.autoencoders import ParallelPaths, VolumeDecoder, VolumeEncoder, dense
 from hsizoo.layers.backprop import chain, squared_error
+from hsizoo.layers.classifiers import classify
 from hsizoo.models.classifiers import CLASSIFIERS
 from hsizoo.models.recipe import Recipe
-from hsizoo.models.reducer import Reducer, classify
+from hsizoo.models.reducer import Reducer
 
 MAX_LAYERS = 16
 

@@ -11,6 +11,7 @@ from hsizoo.layers.attention import attend, precise_product
 from hsizoo.layers.preprocess import MinMax
 from hsizoo.layers.transformer import WIDTH, EncoderLayer, Fusion, Sequencer
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 from hsizoo.models.stem import Maps, StemMethod
 
 HEADS, ROUTES = 8, 4
@@ -103,7 +104,7 @@ class CACFTNet(StemMethod):
     name = "cacftnet"
     border = "mirror"
     recipe = Recipe(epochs=1500, batch_size=64, lr=5e-4, weight_decay=5e-3, schedule="step", mixed_precision=True)
-    scoring_batch = 64
+    scoring_batch = per_device(cpu=64, gpu=1024)
 
     def __init__(self, bands: int, classes: int, patch: int = 7, **recipe: Any) -> None:
         check_range("cacftnet's number of bands", bands, at_least=2)

@@ -9,6 +9,7 @@ from hsizoo.errors import check_range
 from hsizoo.layers.batch_norm import LastAxisNorm
 from hsizoo.layers.volume import VolumeConv, paired_conv2d
 from hsizoo.models.pooled import PooledMethod, shared_head
+from hsizoo.models.sizes import per_device
 
 
 class ConvMethod(PooledMethod):
@@ -61,7 +62,7 @@ class CNN3D(ConvMethod):
     """Eq. 20: the patch is a volume with one channel."""
 
     name = "cnn3d"
-    scoring_batch = 32
+    scoring_batch = per_device(cpu=32, gpu=512)
 
     def blocks(self, bands: int) -> tuple[nn.Sequential, int]:
         check_range("cnn3d's number of bands", bands, at_least=5)

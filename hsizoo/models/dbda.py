@@ -13,6 +13,7 @@ from hsizoo.layers.mish import Mish
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.layers.spectral import TAPS, CloseSpectra, OpenSpectra, spectral_conv
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 from hsizoo.models.stem import Maps, StemMethod
 
 START, GROWTH, WIDTH = 24, 12, 60
@@ -74,7 +75,8 @@ class PositionAttention(Attention):
 class DBDA(StemMethod):
     name = "dbda"
     recipe = Recipe(epochs=200, batch_size=16, lr=5e-4, schedule="cosine", mixed_precision=True)
-    strip_pixels, scoring_batch = 256, 128
+    strip_pixels = 256
+    scoring_batch = per_device(cpu=128, gpu=512)
 
     def __init__(self, bands: int, classes: int, patch: int = 9, **recipe: Any) -> None:
         check_range("dbda's number of bands", bands, at_least=TAPS)

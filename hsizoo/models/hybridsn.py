@@ -8,6 +8,7 @@ from hsizoo.errors import check_range
 from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.toeplitz import BandConv
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 from hsizoo.models.stem import Maps, StemMethod
 
 LOST_BANDS = 12  # to kernels 7, 5 and 3 bands long
@@ -16,6 +17,7 @@ LOST_BANDS = 12  # to kernels 7, 5 and 3 bands long
 class HybridSN(StemMethod):
     name = "hybridsn"
     recipe = Recipe(epochs=100, batch_size=256, mixed_precision=True)
+    scoring_batch = per_device(cpu=256, gpu=1024)
     trim = 8
 
     def __init__(self, bands: int, classes: int, patch: int = 25, components: int = 30, **recipe: Any) -> None:

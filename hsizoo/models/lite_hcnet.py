@@ -13,6 +13,7 @@ from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.toeplitz import Toeplitz
 from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 
 EXPANSION = 3
 
@@ -110,7 +111,7 @@ class Unit(nn.Module):
 class LiteHCNet(PatchMethod):
     name = "lite_hcnet"
     recipe = Recipe(batch_size=16, lr=1e-2, weight_decay=5e-4, schedule="step", decay=0.1, decay_every=0.8)
-    scoring_batch = 64
+    scoring_batch = per_device(cpu=64, gpu=2048)
 
     def __init__(self, bands: int, classes: int, patch: int = 19, components: int = 15, **recipe: Any) -> None:
         check_range("lite_hcnet's model.patch", patch, at_least=3, whole=True)

@@ -10,6 +10,7 @@ from hsizoo.errors import check_range
 from hsizoo.layers.preprocess import PCA
 from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 
 
 class ChannelGate(nn.Sequential):
@@ -68,6 +69,7 @@ class Block(nn.Module):
 class LSSAN(PatchMethod):
     name = "lssan"
     recipe = Recipe(epochs=200, optimizer="adamw", lr=3e-4, weight_decay=5e-3, schedule="cosine", mixed_precision=True)
+    scoring_batch = per_device(cpu=256, gpu=4096)
 
     def __init__(self, bands: int, classes: int, patch: int = 19, components: int = 16, **recipe: Any) -> None:
         check_range("lssan's model.patch", patch, at_least=3, whole=True)

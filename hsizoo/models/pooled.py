@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hsizoo.layers.batch_norm import LastAxisNorm
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.patch import PatchMethod
+from hsizoo.models.sizes import per_device
 
 Network = Callable[[Tensor], Tensor]
 
@@ -19,6 +20,7 @@ class PooledMethod(PatchMethod):
     extractor: nn.Module
     strip_pixels = 4096  # computed at once: few enough to stay in the processor's cache
     pixels_per_patch = 30  # of the whole-image pass, for the cost of one patch
+    scoring_batch = per_device(cpu=256, gpu=2048)
 
     def __init__(self, bands: int, classes: int, patch: int, **recipe: Any) -> None:
         super().__init__(Standardise(bands), classes, patch, **recipe)

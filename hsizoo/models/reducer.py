@@ -18,6 +18,7 @@ from hsizoo.layers.classifiers import Fitted, classify
 from hsizoo.layers.preprocess import MinMax
 from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
 from hsizoo.models.patch import PatchMethod
+from hsizoo.models.sizes import per_device
 
 JOINT_WIDTH = 64
 
@@ -28,7 +29,7 @@ class Reducer(PatchMethod):
     encoder: nn.Module
     window: ClassVar[int] = 1
     classifier_choices: ClassVar[tuple[str, ...]] = CLASSIFIERS
-    scoring_batch = 4096
+    scoring_batch = per_device(cpu=4096, gpu=65536)
 
     def __init__(
         self,

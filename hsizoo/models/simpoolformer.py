@@ -14,6 +14,7 @@ from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.transformer import Sequencer
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 
 WIDTH, EPSILON = 256, 1e-6
 
@@ -91,6 +92,7 @@ class SimPoolFormer(PatchMethod):
 
     name = "simpoolformer"
     recipe = Recipe(epochs=100, batch_size=64, weight_decay=1e-6, mixed_precision=True)
+    scoring_batch = per_device(cpu=256, gpu=4096)
 
     def __init__(
         self,

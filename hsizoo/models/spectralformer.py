@@ -9,6 +9,7 @@ from hsizoo.layers.preprocess import MinMax
 from hsizoo.layers.transformer import WIDTH, EncoderLayer, Fusion, Sequencer
 from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 
 
 class SpectralFormer(PatchMethod):
@@ -17,7 +18,7 @@ class SpectralFormer(PatchMethod):
     name = "spectralformer"
     border = "mirror"
     recipe = Recipe(epochs=300, batch_size=64, lr=5e-4, weight_decay=5e-3, schedule="step", mixed_precision=True)
-    scoring_batch = 64
+    scoring_batch = per_device(cpu=64, gpu=1024)
 
     def __init__(self, bands: int, classes: int, patch: int = 7, **recipe: Any) -> None:
         super().__init__(MinMax(bands), classes, patch, **recipe)

@@ -11,6 +11,7 @@ from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.toeplitz import BandConv
 from hsizoo.layers.transformer import WIDTH, EncoderLayer, Sequencer
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 from hsizoo.models.stem import Maps, StemMethod
 
 TOKENS = 4
@@ -19,6 +20,7 @@ TOKENS = 4
 class SSFTT(StemMethod):
     name = "ssftt"
     recipe = Recipe(epochs=100, batch_size=64, mixed_precision=True)
+    scoring_batch = per_device(cpu=256, gpu=4096)
     trim = 4
     strip_pixels = 4096
 

@@ -9,6 +9,7 @@ from hsizoo.errors import check_range
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.layers.spectral import TAPS, CloseSpectra, OpenSpectra, spectral_conv
 from hsizoo.models.recipe import Recipe
+from hsizoo.models.sizes import per_device
 from hsizoo.models.stem import Maps, StemMethod
 
 WIDTH, SUMMARY = 24, 128
@@ -25,6 +26,7 @@ class Residual(nn.Sequential):
 class SSRN(StemMethod):
     name = "ssrn"
     recipe = Recipe(epochs=200, batch_size=16, optimizer="rmsprop", lr=3e-4, weight_decay=2e-4, mixed_precision=True)
+    scoring_batch = per_device(cpu=256, gpu=2048)
 
     def __init__(self, bands: int, classes: int, patch: int = 7, **recipe: Any) -> None:
         check_range("ssrn's number of bands", bands, at_least=TAPS)

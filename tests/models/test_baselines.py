@@ -131,6 +131,11 @@ def test_a_stem_shared_in_strips_gives_each_patchs_own_outputs(name, share):
     assert_close(model.embed_tile(values, wanted), model.map_patches(model.features, values, wanted))
 
 
+def test_the_scoring_batch_follows_the_model_off_the_cpu():
+    model = small_model("lssan")
+    assert model.scoring_batch < model.to("meta").scoring_batch
+
+
 def test_an_even_simpoolformer_patch_leaves_out_the_last_row_and_column():
     model = stirred("simpoolformer", patch=8, token=4)
     patches = batch(model)[0].requires_grad_()
