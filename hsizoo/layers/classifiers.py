@@ -1,5 +1,6 @@
 """Classifiers that were fitted elsewhere, as arrays and batched tensor operations: codes (n, width) -> logits."""
 
+import math
 from typing import Any
 
 import torch
@@ -66,7 +67,7 @@ class Neighbours(Fitted):
     targets: Tensor
     centre: Tensor
     slopes: Tensor
-    group = 32
+    group = 8
     spare = 3  # further candidates, in case rounding has misplaced one of the k nearest
 
     def __init__(self, width: int, classes: int, k: int = 5) -> None:
@@ -82,7 +83,8 @@ class Neighbours(Fitted):
             raise ValueError("A stored code belongs to no class.")
         # |x - c|^2 ranks like (x, 1) . (-2 c, |c|^2), which loses fewer digits near the origin.
         centre = self.codes.mean(0)
-        centred, padding = self.codes - centre, -self.size % self.group
+        self.levels = max(math.ceil(math.log(self.size, self.group)) - 2, 0)  # of `_lowest`
+        centred, padding = self.codes - centre, -self.size % self.group**self.levels
         offsets = F.pad(centred.square().sum(1), (0, padding), value=torch.finfo(centred.dtype).max)
         self.register_buffer("centre", centre, persistent=False)
         slopes = torch.cat([F.pad(-2 * centred.T, (0, padding)), offsets[None]])
@@ -91,17 +93,25 @@ class Neighbours(Fitted):
     def forward(self, codes: Tensor) -> Tensor:
         k, candidates = min(self.k, self.size), min(self.k + self.spare, self.size)
         ranks = F.pad(codes - self.centre, (0, 1), value=1.0) @ self.slopes
-        # topk is slow and amin is fast, and the m lowest values lie in the m groups with the lowest minima.
-        groups = self.slopes.shape[1] // self.group
-        best = ranks.reshape(-1, self.group, groups).amin(1).topk(min(candidates, groups), largest=False).indices
-        members = (best[..., None] + torch.arange(self.group, device=codes.device) * groups).flatten(1)
-        near = members.gather(1, ranks.gather(1, members).topk(candidates, largest=False).indices)
-        near = near.clamp(max=self.size - 1)  # only a code that overflows can land on the padding
+        # Only a code that overflows can land on the padding.
+        near = self._lowest(ranks, candidates, self.levels).clamp(max=self.size - 1)
 
-        distances = (F.embedding(near, self.codes) - codes[:, None]).square().sum(2)
+        distances = F.embedding(near, self.codes).sub_(codes[:, None]).square_().sum(2)
         voters = self.targets[near.gather(1, distances.topk(k, largest=False).indices)]
         votes = (voters[..., None] == torch.arange(self.classes, device=codes.device)).to(codes.dtype).sum(1)
         return (votes / k).clamp(min=LEAST_SHARE).log()
+
+    def _lowest(self, ranks: Tensor, count: int, levels: int) -> Tensor:
+        """Where each row's `count` lowest values are.
+
+        topk is slow and amin is fast, and the m lowest values lie in the m groups with the lowest minima.
+        """
+        if not levels:
+            return ranks.topk(count, largest=False, sorted=False).indices
+        groups = ranks.shape[1] // self.group
+        best = self._lowest(ranks.reshape(-1, self.group, groups).amin(1), min(count, groups), levels - 1)
+        members = (best[..., None] + torch.arange(self.group, device=ranks.device) * groups).flatten(1)
+        return members.gather(1, self._lowest(ranks.gather(1, members), count, 0))
 
 
 class SupportVectors(Fitted):

@@ -51,6 +51,14 @@ def test_predictions_equal_scikit_learns(kind, present, count, offset):
         np.testing.assert_allclose(logits.softmax(1)[:, list(present)], reference.predict_proba(queries), atol=1e-5)
 
 
+@pytest.mark.parametrize(("count", "k"), [(64, 64), (65, 60), (513, 100), (4100, 1)])
+def test_any_number_of_neighbours_is_found_at_every_depth_of_the_search(count, k):
+    (codes, targets), queries = overlapping(range(7), count, 0), overlapping(range(7), 200, 1)[0]
+    head = Classifiers(WIDTH, 7, k).fit("knn", torch.from_numpy(codes), torch.from_numpy(targets))
+    expected = KNeighborsClassifier(k).fit(codes, targets).predict_proba(queries)
+    np.testing.assert_allclose(head(torch.from_numpy(queries)).softmax(1), expected, atol=1e-5)
+
+
 def test_svm_logits_are_twice_the_worst_margins():
     codes, targets = overlapping([0, 1], 80, 0)
     margin = SVC(C=100).fit(codes, targets).decision_function(codes)
