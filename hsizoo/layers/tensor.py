@@ -28,8 +28,9 @@ class HMD(FilterLayer):
     Level 0 is the Tucker layer of Eq. 2.
     """
 
-    x_rows: Tensor
-    x_cols: Tensor
+    row_kinds: Tensor
+    col_kinds: Tensor
+    identity: Tensor
 
     def __init__(self, shape: Sequence[int], rank: Rank = 5, level: int = 2) -> None:
         if level not in (0, 1, 2):
@@ -39,12 +40,13 @@ class HMD(FilterLayer):
         super().__init__(shape, len(pairs) * ranks[2] + self.residuals * shape[2])
         self.level = level
         self.u1, self.u2, self.u3 = (_support(n, r) for n, r in zip(shape, ranks, strict=True))
-        for mode, name in enumerate(("x_rows", "x_cols")):
-            is_x = torch.tensor([[float(pair[mode] == "x")] * shape[mode] for pair in pairs])
-            self.register_buffer(name, is_x, persistent=False)
+        for mode, name in enumerate(("row_kinds", "col_kinds")):
+            kinds = torch.tensor([[[float(pair[mode] == kind)] * shape[mode] for pair in pairs] for kind in "cx"])
+            self.register_buffer(name, kinds, persistent=False)
+        self.register_buffer("identity", torch.eye(max(ranks)), persistent=False)
 
     def taped_filters(self) -> tuple[Tensor, ToWeights]:
-        return _separable(*_profiles(self.u1, self.x_rows), *_profiles(self.u2, self.x_cols))
+        return _separable(*_profiles(self.u1, *self.row_kinds.unbind()), *_profiles(self.u2, *self.col_kinds.unbind()))
 
     def taped_spectral(self, sums: Tensor) -> tuple[Tensor, Backward]:
         u3, spectra = self.u3, sums.flatten(0, 1)
@@ -67,7 +69,7 @@ class HMD(FilterLayer):
 
     def _parts(self, p: Tensor, r: Tensor) -> list[Tensor]:
         """Views of P and R, each (n x filters, size), in the order of Eqs. 16-17."""
-        (bands, rank), filters = self.u3.shape, len(self.x_rows)
+        (bands, rank), filters = self.u3.shape, self.row_kinds.shape[1]
         p, r = p.view(-1, filters * rank), r.view(-1, filters * bands)
         return [p[:, : 3 * rank], r[:, :bands], p[:, 3 * rank :], r[:, bands : self.residuals * bands]][
             : 2 * self.level
@@ -76,7 +78,7 @@ class HMD(FilterLayer):
     def taped_penalty(self) -> tuple[Tensor, AddGradient]:
         """Eq. 18: the sum of ||U'U - n I||^2 over the supports."""
         supports = self.supports
-        gaps = [torch.eye(u.shape[1], dtype=u.dtype, device=u.device).addmm(u.T, u, beta=-len(u)) for u in supports]
+        gaps = [self.identity[: u.shape[1], : u.shape[1]].addmm(u.T, u, beta=-len(u)) for u in supports]
 
         def backward(weight: float) -> None:
             for u, gap in zip(supports, gaps, strict=True):
@@ -163,10 +165,10 @@ class TT(FilterLayer):
         return _narrow_product(spectra, g3), backward
 
 
-def _profiles(u: Tensor, is_x: Tensor) -> tuple[Tensor, ToWeights]:
-    """A support's c or x for each filter, (filters, n). `is_x` has a row of ones for each x, and else of zeros."""
+def _profiles(u: Tensor, is_c: Tensor, is_x: Tensor) -> tuple[Tensor, ToWeights]:
+    """A support's c or x for each filter, (filters, n). The masks, as large, say which by rows of ones."""
     n, rank = u.shape
-    mix = (1 - is_x[:, :1]).addmm(is_x, u, beta=1 / rank, alpha=-1 / n)  # of U's columns: 1 / r, or -U.mean(0)
+    mix = is_c[:, :rank].addmm(is_x, u, beta=1 / rank, alpha=-1 / n)  # of U's columns: 1 / r, or -U.mean(0)
 
     def backward(grad: Tensor) -> None:
         u.grad = grad.T.mm(mix).addmm_(is_x.T, grad.mm(u), beta=1 / n, alpha=-1 / n**2)

@@ -12,8 +12,8 @@ FLUSH_EVERY = 128  # steps, in which a moment of 1e-25 cannot yet decay into a s
 
 def bare_step(optimizer: Optimizer) -> Callable[[], object]:
     """`optimizer.step`. Fused Adam's is cut down to its kernel, without the hooks and the sorting of tensors."""
-    group, *others = optimizer.param_groups
-    if type(optimizer) not in (Adam, AdamW) or others or not group["fused"] or group["amsgrad"]:
+    group = optimizer.param_groups[0]
+    if type(optimizer) not in (Adam, AdamW) or not group["fused"] or group["amsgrad"]:
         return optimizer.step
     weights, one = group["params"], torch.ones(())
     kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
@@ -21,7 +21,7 @@ def bare_step(optimizer: Optimizer) -> Callable[[], object]:
 
     def step() -> None:
         grads: Any = [weight.grad for weight in weights]
-        if any(grad is None for grad in grads):
+        if len(optimizer.param_groups) > 1 or any(grad is None for grad in grads):
             optimizer.step()
         elif not state:
             optimizer.step()  # which makes the state
