@@ -36,7 +36,7 @@ model:
 hydra:
   callbacks:
     preflight:
-      _target_: hsizoo.commands.sweep.Preflight
+      _target_: hsizoo.commands.preflight.Preflight
   job:
     name: train
   run:

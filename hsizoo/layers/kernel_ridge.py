@@ -16,16 +16,17 @@ def squared_distances(points: Tensor, others: Tensor) -> Tensor:
     return torch.addmm(others.square().sum(1), points, others.T, alpha=-2).add_(points.square().sum(1, keepdim=True))
 
 
-def frame(codes: Tensor, stretch: Tensor | float) -> tuple[Tensor, Tensor]:
-    """A centre, and a scale under which two codes are on average 1 apart (squared) before `stretch`."""
-    variance, centre = torch.var_mean(codes, 0, correction=0)
-    return centre, (2 * variance.sum() + 1e-12).rsqrt().expand_as(centre) * stretch
+def unit_scale(codes: Tensor, whitening: float = 0.0) -> Tensor:
+    """Factors that put codes on average 1 apart (squared). A `whitening` of 1 gives each column the same variance."""
+    variance = codes.var(0, correction=0)
+    variance = variance + 1e-6 * variance.mean() + 1e-12
+    weights = variance**-whitening
+    return (weights / (2 * weights.dot(variance))).sqrt()
 
 
-def leave_one_out(codes: Tensor, targets: Tensor, classes: int, stretch: Tensor, ridge: float) -> Tensor:
+def leave_one_out(codes: Tensor, targets: Tensor, classes: int, scale: Tensor, ridge: float) -> Tensor:
     """Each code's scores from a fit on all the others: Y - (G Y) / diag G, where G = (K + ridge I)^-1."""
-    centre, scale = frame(codes, stretch)
-    points = ((codes - centre) * scale).double()
+    points = (codes * scale).double()
     identity = torch.eye(len(points), device=points.device, dtype=points.dtype)
     kernel = (-squared_distances(points, points)).exp().add(identity, alpha=ridge)
     truth = (targets[:, None] == torch.arange(classes, device=targets.device)).to(points.dtype)
@@ -83,9 +84,9 @@ class KernelRidge(Fitted):
         return torch.cat([closeness.clamp_(min=-50).exp_() @ self.weights, novelty], 1)
 
     @torch.no_grad()
-    def fit(self, codes: Tensor, targets: Tensor, prototypes: int, stretch: Tensor | float, ridge: float) -> None:
+    def fit(self, codes: Tensor, targets: Tensor, prototypes: int, scale: Tensor, ridge: float) -> None:
         """Solve for all `codes`, with the first few as the `prototypes`. If that is all of them, it is exact."""
-        centre, scale = frame(codes, stretch)
+        centre = codes.mean(0)
         points = ((codes - centre) * scale).double()
         kept = points[:prototypes]
         between = squared_distances(kept, kept)

@@ -8,41 +8,48 @@ from torch import Tensor, nn
 
 GUIDES = 30  # the leading channels, which decide who looks alike
 TRAITS = 8  # the width of the embedding in which they are compared
-TOLERANCE = 28.0  # the squared distance, in units of the noise, that at first costs a neighbour a factor of e
+FOCUS = 4.0  # the extra learning rate of the gains' mean
+MIXING = 0.3  # E's learning rate, as a share of the others'
+TOLERANCE = 55.0  # the squared distance, in units of the noise, that at first costs a neighbour a factor of e
 CENTRE = 4  # of the nine taps
 
 
 class Spread(nn.Module):
     """Images (n, rows, cols, channels) to (n, rows - 2 radius, cols - 2 radius, channels), with no padding.
 
-    Each step replaces x[p] by a mean of the 3 x 3 pixels q at one of the `dilations`, with the weights
-    softmax over q of (b [q = p] - |E (x[q] - x[p])|^2). E and b are learnt for each step. Only the first
+    Each step replaces a pixel p by a mean of the 3 x 3 pixels q at one of the `dilations`, with the weights
+    softmax over q of (b [q = p] - |g * E (x[q] - x[p])|^2). Here x is the input, before any step, so that
+    edges stay as sharp as they were. E is learnt, and so are each step's gains g and bias b. Only the first
     `channels` are compared: any further ones are carried along.
     """
 
     def __init__(self, channels: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.dilations, self.radius, self.guides = tuple(dilations), sum(dilations), min(channels, GUIDES)
-        steps = len(self.dilations)
+        self.dilations, self.guides = tuple(dilations), min(channels, GUIDES)
         # Every weight starts at 0, where E picks the first channels, so weight decay leads back to that filter.
-        self.mixing = nn.Parameter(torch.zeros(steps, self.guides, TRAITS))
-        self.log_gain = nn.Parameter(torch.zeros(steps, 1, TRAITS))
-        self.loyalty = nn.Parameter(torch.zeros(steps))
+        self.mixing = nn.Parameter(torch.zeros(self.guides, TRAITS))
+        self.log_gains = nn.Parameter(torch.zeros(len(self.dilations), TRAITS))
+        self.loyalty = nn.Parameter(torch.zeros(len(self.dilations)))
 
-    def embeddings(self) -> Tensor:
-        """The transpose of each step's E: (steps, guides, traits)."""
+    def embedding(self) -> Tensor:
+        """E's transpose: (guides, traits)."""
         start = torch.eye(self.guides, TRAITS, device=self.mixing.device, dtype=self.mixing.dtype)
-        return start.add(self.mixing, alpha=0.3) * (self.log_gain.exp() * TOLERANCE**-0.5)
+        return start.add(self.mixing, alpha=MIXING) * TOLERANCE**-0.5
+
+    def gains(self) -> Tensor:
+        """Each step's g: (steps, traits). Their mean learns faster, so that a town can get far sharper ones."""
+        return (self.log_gains + FOCUS * self.log_gains.mean()).exp()
 
     def biases(self) -> Tensor:
         """Each step's b [q = p]: (steps, 9)."""
         return 3 * self.loyalty[:, None] * (torch.arange(9, device=self.loyalty.device) == CENTRE)
 
     def forward(self, images: Tensor) -> Tensor:
-        for dilation, embedding, bias in zip(self.dilations, self.embeddings(), self.biases(), strict=True):
-            traits = torch.einsum("nrcg,gt->tnrc", images[..., : self.guides], embedding).contiguous()
-            distances = _Distances.apply(traits, dilation)
-            images = _Mean.apply(images, (bias[:, None, None, None] - distances).softmax(0), dilation)
+        traits = torch.einsum("nrcg,gt->tnrc", images[..., : self.guides], self.embedding()).contiguous()
+        gains, biases = self.gains()[..., None, None, None], self.biases()[..., None, None, None]
+        for dilation, gain, bias in zip(self.dilations, gains, biases, strict=True):
+            images = _Mean.apply(images, (bias - _Distances.apply(traits * gain, dilation)).softmax(0), dilation)
+            traits = traits[..., dilation:-dilation, dilation:-dilation]
         return images
 
 

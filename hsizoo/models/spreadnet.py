@@ -11,17 +11,18 @@ from hsizoo.data.patches import WindowBank
 from hsizoo.data.survey import Survey
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.classifiers import classify
-from hsizoo.layers.kernel_ridge import KernelRidge, leave_one_out
+from hsizoo.layers.kernel_ridge import KernelRidge, leave_one_out, unit_scale
 from hsizoo.layers.preprocess import MNF
-from hsizoo.layers.spread import GUIDES, Spread
+from hsizoo.layers.spread import Spread
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
 from hsizoo.models.recipe import Recipe
 
 # The kernels' gamma, for inputs that are on average 1 apart, and the ridge of each fit.
-CONTEXT_GAMMA, CONTEXT_RIDGE, PIXEL_GAMMA, PIXEL_RIDGE = 3.0, 3e-3, 1.5, 2e-2
-SHARPNESS = 10.0  # the logit of a context score of 1
+CONTEXT_GAMMA, CONTEXT_RIDGE, PIXEL_GAMMA, PIXEL_RIDGE = 2.5, 3e-3, 1.5, 2e-2
+SHARPNESS, TRAINING_SHARPNESS = 10.0, 6.0  # the logit of a context score of 1
+VOTER_COMPONENTS = 30
 LEAST_VOTE = 1e-3
-MAX_PROTOTYPES = 4096
+MAX_KERNEL = 4096  # prototypes, or pixels in a batch: the time grows with their cube
 
 
 class Experts(KernelRidge):
@@ -29,9 +30,9 @@ class Experts(KernelRidge):
 
     log_shares: Tensor
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, voter_width: int, classes: int) -> None:
         super().__init__(width, classes)
-        self.voter = KernelRidge(min(width, GUIDES), classes)
+        self.voter = KernelRidge(voter_width, classes)
         self.register_buffer("log_shares", torch.zeros(classes))
 
 
@@ -41,13 +42,14 @@ class SpreadNet(PatchMethod):
         logits = trust x SHARPNESS x scores(context) + (1 - trust) x (log mean vote + `prior` x log class share)
 
     where trust = 1 / (1 + (novelty / `reach`)^2). Gradients train the spreading and the contexts' metric, one
-    random batch an epoch, on the batch's leave-one-out error. Both classifiers are then solved exactly.
+    random batch an epoch, on the batch's leave-one-out error. Both classifiers are then solved exactly. A flip or a
+    turn changes no score, so `augment` has nothing to add.
     """
 
     name = "spreadnet"
     border = "mirror"
     holds_training_spectra = True
-    recipe = Recipe(epochs=60, batch_size=512, optimizer="adamw", lr=0.04, schedule="cosine")
+    recipe = Recipe(epochs=30, batch_size=512, optimizer="adamw", lr=0.04, weight_decay=2.0, schedule="cosine")
     bank_type = WindowBank
     scoring_batch = 8192
     preprocess: MNF
@@ -58,14 +60,14 @@ class SpreadNet(PatchMethod):
         bands: int,
         classes: int,
         components: int = 48,
-        dilations: Sequence[int] = (1, 2, 4, 2, 1),
+        dilations: Sequence[int] = (1, 2, 3, 2, 1, 1),
         prototypes: int = 1024,
-        reach: float = 20.0,
-        prior: float = 0.65,
+        reach: float = 30.0,
+        prior: float = 0.5,
         **recipe: Any,
     ) -> None:
         check_range("model.components", components, at_least=1, whole=True)
-        check_range("model.prototypes", prototypes, at_least=4, at_most=MAX_PROTOTYPES, whole=True)
+        check_range("model.prototypes", prototypes, at_least=4, at_most=MAX_KERNEL, whole=True)
         check_range("model.reach", reach, above=0)
         check_range("model.prior", prior, at_least=0)
         if isinstance(dilations, str) or not isinstance(dilations, Sequence):
@@ -74,22 +76,23 @@ class SpreadNet(PatchMethod):
             check_range("Each of model.dilations", dilation, at_least=1, whole=True)
         check_range("The sum of model.dilations", sum(dilations), at_most=MAX_PATCH // 2)
         width = min(components, bands)
-        super().__init__(MNF(bands, width), classes, 2 * sum(dilations) + 1, **recipe)
+        super().__init__(MNF(bands, width, VOTER_COMPONENTS), classes, 2 * sum(dilations) + 1, **recipe)
+        check_range("spreadnet's model.batch_size", self.recipe.batch_size, at_most=MAX_KERNEL)
         self.save_hyperparameters()
         self.prototypes, self.reach, self.prior = prototypes, reach, prior
         self.spread = Spread(width, dilations)
         self.log_gain, self.log_relevance = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(width))
-        self.head = Experts(width, classes)
+        self.head = Experts(width, min(width, VOTER_COMPONENTS), classes)
 
-    def stretch(self) -> Tensor:
-        """The contexts' metric: a length for each component."""
-        return (self.log_gain + self.log_relevance).exp() * CONTEXT_GAMMA**0.5
+    def metric(self, contexts: Tensor) -> Tensor:
+        """A factor for each component. They start half whitened, since the faint ones tell fields apart too."""
+        return unit_scale(contexts, whitening=0.5) * (self.log_gain + self.log_relevance).exp() * CONTEXT_GAMMA**0.5
 
     def image_scores(self, images: Tensor) -> Tensor:
         """(n, rows, cols, channels) -> logits (n, rows - 2 margin, cols - 2 margin, classes)"""
         if not self.head.size:
             raise InputError("This spreadnet was saved before its training ended, and has no classifier yet.")
-        votes = classify(self.head.voter, images.flatten(0, 2)[:, :GUIDES])[:, :-1]
+        votes = classify(self.head.voter, self.preprocess.damped(images).flatten(0, 2))[:, :-1]
         spread = self.spread(torch.cat([images, votes.reshape(*images.shape[:3], self.classes)], 3))
         contexts, votes = spread.flatten(0, 2).split([self.head.width, self.classes], 1)
         scores, novelty = classify(self.head, contexts).split([self.classes, 1], 1)
@@ -140,7 +143,8 @@ class SpreadNet(PatchMethod):
         with self.autocast():
             if self.training:
                 contexts = bank.through(self.spread, samples)
-                logits = SHARPNESS * leave_one_out(contexts, targets, self.classes, self.stretch(), CONTEXT_RIDGE)
+                scores = leave_one_out(contexts, targets, self.classes, self.metric(contexts), CONTEXT_RIDGE)
+                logits = TRAINING_SHARPNESS * scores
             else:
                 logits = bank.through(self.image_scores, samples)
         return F.cross_entropy(logits, targets, self.class_weights), (logits.argmax(1) == targets).sum()
@@ -154,10 +158,12 @@ class SpreadNet(PatchMethod):
         bank: Any = self.bank("train")
         sizes = bank.targets.bincount(minlength=self.classes)
         samples = _small_classes_early(bank.targets.cpu(), sizes.cpu())[:count].to(self.device)
-        targets, pixels = bank.targets[samples], bank.centres(samples)[:, :GUIDES]
+        targets, pixels = bank.targets[samples], self.preprocess.damped(bank.centres(samples))
         with self.autocast():
-            self.head.fit(bank.through(self.spread, samples), targets, self.prototypes, self.stretch(), CONTEXT_RIDGE)
-            self.head.voter.fit(pixels, targets, self.prototypes // 2, PIXEL_GAMMA**0.5, PIXEL_RIDGE)
+            contexts = bank.through(self.spread, samples)
+            self.head.fit(contexts, targets, self.prototypes, self.metric(contexts), CONTEXT_RIDGE)
+            scale = unit_scale(pixels) * PIXEL_GAMMA**0.5
+            self.head.voter.fit(pixels, targets, self.prototypes // 2, scale, PIXEL_RIDGE)
         self.head.log_shares.copy_(((sizes + 1) / (sizes + 1).sum()).log())
         self.refreshed = self.global_step, count
 

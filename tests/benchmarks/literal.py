@@ -76,7 +76,9 @@ def solved_spreadnet(model):
     """With classifiers of the full size, so that it can be timed before any training."""
     network = spreadnet.Literal(model)
     for head, size in ((network.head, model.prototypes), (network.head.voter, model.prototypes // 2)):
-        head.fit(torch.randn(size, head.width), torch.arange(size) % model.classes, size, 1.0, 0.1)
+        head.fit(
+            torch.randn(size, head.width), torch.arange(size) % model.classes, size, torch.full((head.width,), 0.2), 0.1
+        )
     return network
 
 

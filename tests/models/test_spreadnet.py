@@ -9,7 +9,7 @@ from torch.testing import assert_close
 import hsizoo
 from hsizoo.data import patches
 from hsizoo.data.cube import Cube
-from hsizoo.layers.kernel_ridge import KernelRidge, frame, leave_one_out
+from hsizoo.layers.kernel_ridge import KernelRidge, leave_one_out, unit_scale
 from hsizoo.layers.spread import Spread
 from hsizoo.models.spreadnet import SpreadNet
 from tests.reference import spreadnet as literal
@@ -41,10 +41,9 @@ def test_spreading_smooths_a_field_and_stops_at_its_edge():
 
 def test_leave_one_out_equals_refitting_without_each_code():
     torch.manual_seed(0)
-    codes, targets, stretch = torch.randn(12, 5).double(), torch.arange(12) % 3, torch.rand(5).double() + 1
-    centre, scale = frame(codes, stretch)
-    kernel = (-literal.distances(*[(codes - centre) * scale] * 2)).exp()
-    for one, scores in enumerate(leave_one_out(codes, targets, 3, stretch, 0.1)):
+    codes, targets, scale = torch.randn(12, 5).double(), torch.arange(12) % 3, torch.rand(5).double()
+    kernel = (-literal.distances(*[codes * scale] * 2)).exp()
+    for one, scores in enumerate(leave_one_out(codes, targets, 3, scale, 0.1)):
         rest = torch.arange(12) != one
         weights = torch.linalg.solve(kernel[rest][:, rest] + 0.1 * torch.eye(11), F.one_hot(targets[rest]).double())
         assert_close(scores, kernel[one, rest] @ weights)
@@ -56,9 +55,10 @@ def test_kernel_ridge_equals_scikit_learn_and_fades_far_from_its_data():
     torch.manual_seed(0)
     codes, others, targets = torch.randn(40, 6), torch.randn(9, 6), torch.arange(40) % 4
     ours = KernelRidge(6, 4)
-    ours.fit(codes, targets, 100, 2.0, 0.01)
-    gamma = 4 / (2 * codes.var(0, correction=0).sum().item())
-    expected = Theirs(0.01, kernel="rbf", gamma=gamma).fit(codes, F.one_hot(targets)).predict(others)
+    ours.fit(codes, targets, 100, 2 * unit_scale(codes, whitening=0.5), 0.01)
+    deviation = codes.std(0, correction=0)
+    theirs = Theirs(0.01, kernel="rbf", gamma=4 / (2 * deviation.sum().item()))
+    expected = theirs.fit(codes / deviation.sqrt(), F.one_hot(targets)).predict(others / deviation.sqrt())
     np.testing.assert_allclose(ours(others)[:, :4], expected, atol=2e-3)
     assert ours(codes)[:, 4].abs().max() < 1e-3
     far = ours(others + 30)
@@ -116,7 +116,7 @@ def test_position_and_direction_play_no_part(model):
     assert_close(scores(model, np.rot90(cube)), whole.rot90(), rtol=1e-3, atol=1e-3)
 
 
-def test_a_rare_class_keeps_prototypes_and_its_place_on_the_map():
+def test_a_rare_and_narrow_class_keeps_prototypes_and_its_place_on_the_map():
     cube, labels = toy_arrays(rows=60)
     labels[3:, 8:] = 0
     model = fitted("spreadnet", hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit(), prototypes=16)
@@ -147,7 +147,7 @@ def test_early_stopping_solves_the_classifiers_for_the_weights_it_keeps():
 def test_the_default_keeps_within_its_budget_and_the_default_gap():
     model = SpreadNet(200, 16)
     for head, size in ((model.head, model.prototypes), (model.head.voter, model.prototypes // 2)):
-        head.fit(torch.randn(1100, head.width), torch.arange(1100) % 16, size, 1.0, 0.1)
+        head.fit(torch.randn(1100, head.width), torch.arange(1100) % 16, size, torch.ones(head.width), 0.1)
     assert 80_000 < model.count_parameters()["total"] <= 100_000
     assert model.margin == hsizoo.SpatialSplit().gap
 

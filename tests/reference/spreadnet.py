@@ -6,17 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from hsizoo.layers.spread import GUIDES
-from hsizoo.models.spreadnet import CONTEXT_GAMMA, CONTEXT_RIDGE, LEAST_VOTE, SHARPNESS
+from hsizoo.models.spreadnet import CONTEXT_GAMMA, CONTEXT_RIDGE, LEAST_VOTE, SHARPNESS, TRAINING_SHARPNESS
 
 
 def spread(layer, images):
-    for dilation, embedding, bias in zip(layer.dilations, layer.embeddings(), layer.biases(), strict=True):
+    def taps(x, dilation):
         side = 2 * dilation + 1
-        taps = images.unfold(1, side, 1).unfold(2, side, 1)[..., ::dilation, ::dilation].flatten(-2).mT
-        differences = (taps - taps[..., 4:5, :])[..., : len(embedding)]
-        weights = (bias - (differences @ embedding).square().sum(-1)).softmax(-1)
-        images = (weights[..., None] * taps).sum(-2)
+        return x.unfold(1, side, 1).unfold(2, side, 1)[..., ::dilation, ::dilation].flatten(-2).mT
+
+    traits = images[..., : layer.guides] @ layer.embedding()
+    for dilation, gain, bias in zip(layer.dilations, layer.gains(), layer.biases(), strict=True):
+        around = taps(traits, dilation)
+        traits = around[..., 4, :]
+        weights = (bias - (gain * (around - traits[..., None, :])).square().sum(-1)).softmax(-1)
+        images = (weights[..., None] * taps(images, dilation)).sum(-2)
     return images
 
 
@@ -34,10 +37,11 @@ class Literal(nn.Module):
         super().__init__()
         self.classes, self.reach, self.prior = model.classes, model.reach, model.prior
         self.spread, self.head = copy.deepcopy(model.spread), copy.deepcopy(model.head)
+        self.register_buffer("damping", model.preprocess.damping.clone())
         self.log_gain, self.log_relevance = copy.deepcopy((model.log_gain, model.log_relevance))
 
     def forward(self, patches):
-        votes = ridge_outputs(self.head.voter, patches[..., :GUIDES].flatten(0, 2))[0]
+        votes = ridge_outputs(self.head.voter, patches[..., : len(self.damping)].flatten(0, 2) @ self.damping)[0]
         contexts, votes = (
             spread(self.spread, torch.cat([patches, votes.view(*patches.shape[:3], -1)], 3))
             .flatten(1)
@@ -50,9 +54,11 @@ class Literal(nn.Module):
 
     def loss(self, patches, targets):
         contexts = spread(self.spread, patches).flatten(1)
-        gamma = CONTEXT_GAMMA / (2 * contexts.var(0, correction=0).sum())
+        variance = contexts.var(0, correction=0)
+        deviation = (variance + 1e-6 * variance.mean()).sqrt()
+        gamma = CONTEXT_GAMMA / (2 * deviation * deviation.sum())
         points = contexts * gamma.sqrt() * (self.log_gain + self.log_relevance).exp()
         kernel = (-distances(points, points)).exp()
         inverse = torch.linalg.inv(kernel + CONTEXT_RIDGE * torch.eye(len(kernel)).to(kernel))
         truth = F.one_hot(targets, self.classes).to(kernel)
-        return F.cross_entropy(SHARPNESS * (truth - inverse @ truth / inverse.diag()[:, None]), targets)
+        return F.cross_entropy(TRAINING_SHARPNESS * (truth - inverse @ truth / inverse.diag()[:, None]), targets)
