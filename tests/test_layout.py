@@ -60,6 +60,5 @@ def test_no_modules_import_each_other_in_a_circle():
     def home(name):
         return name if name in MODULES else name.rpartition(".")[0]
 
-    # hog.py fetches its Triton kernels on first use, and they share its constants.
-    graph = {module: set(map(home, names)) - {"hsizoo.layers.hog_kernels"} for module, names in MODULES.items()}
+    graph = {module: set(map(home, names)) for module, names in MODULES.items()}
     TopologicalSorter(graph).prepare()

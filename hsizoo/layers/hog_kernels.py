@@ -14,11 +14,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hsizoo.layers import hog
+from hsizoo.layers import hog_torch
 
-BINS = tl.constexpr(hog.BINS)
-BIN_LANES = tl.constexpr(triton.next_power_of_2(hog.BINS))
-EPSILON = tl.constexpr(hog.EPSILON)
+BINS = tl.constexpr(hog_torch.BINS)
+BIN_LANES = tl.constexpr(triton.next_power_of_2(hog_torch.BINS))
+EPSILON = tl.constexpr(hog_torch.EPSILON)
 TAU = tl.constexpr(math.tau)
 # A tile gives each of 128 threads one 16-byte load of half-precision channels.
 PIXELS = tl.constexpr(64)
@@ -180,10 +180,10 @@ def _tiles(x: Tensor) -> tuple[int]:
 
 
 def forward(x: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`hog.forward`, fused."""
+    """`hog_torch.forward`, fused."""
     images, channels, rows, cols = x.shape
-    scores, order, inverse, histograms = hog.empty_order(x, window)
-    votes = scores.new_empty(*scores.shape, hog.BINS if window else 0)
+    scores, order, inverse, histograms = hog_torch.empty_order(x, window)
+    votes = scores.new_empty(*scores.shape, hog_torch.BINS if window else 0)
     members = window**2 or rows * cols
     block = min(triton.next_power_of_2(members), PIXELS.value)
     grid = (images * max(math.prod(histograms.shape[2:]), 1), triton.cdiv(members, block))
@@ -194,7 +194,7 @@ def forward(x: Tensor, window: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def backward(x: Tensor, grad: Tensor, window: int) -> Tensor:
-    """`hog.backward`, fused."""
+    """`hog_torch.backward`, fused."""
     out = x.new_empty(x.permute(0, 2, 3, 1).shape)
     pulls = [torch.empty_like(out, dtype=torch.float32) for _ in "xy"]
     with torch.cuda.device_of(x):

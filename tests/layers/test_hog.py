@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hsizoo.layers import hog, hog_sort
+from hsizoo.layers import hog, hog_sort, hog_torch
 from tests.reference import hog as literal
 from tests.reference.mdhanet import sort_windows
 
@@ -162,8 +162,8 @@ def test_autocast_does_not_coarsen_the_scores():
 def test_the_pytorch_form_reads_no_values():
     # Meta tensors have none, so a host synchronisation or a data-dependent shape would raise.
     x = torch.empty(2, 4, 7, 7, device="meta")
-    assert hog.forward(x, 0)[1].shape == (2, 49)
-    assert hog.backward(x, hog.forward(x, 3)[3], 3).shape == (2, 7, 7, 4)
+    assert hog_torch.forward(x, 0)[1].shape == (2, 49)
+    assert hog_torch.backward(x, hog_torch.forward(x, 3)[3], 3).shape == (2, 7, 7, 4)
 
 
 @pytest.mark.skipif(not CUDA, reason="needs CUDA")
