@@ -64,7 +64,7 @@ class Cube:
     def decode(self, stored: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             values = stored.astype(np.float32, order="C")
-            if stored.dtype.kind == "f":
+            if stored.dtype.kind == "f" and not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
                 np.copyto(values, np.nan, where=np.abs(values) > LARGEST)
             if self.nodata is not None:
                 missing = values == np.float32(self.nodata)

@@ -25,7 +25,7 @@ class Sensor:
         `used` flags the bands that the model reads. Giving a `scale`, even 1, vouches for the unit.
         """
         ours, theirs = self._centres(cube, len(used))
-        survey = Survey.of(cube, max_rows=32)
+        survey = Survey.of(cube, glance=True)
         present = survey.present if len(survey.spectra) else ~np.isin(np.arange(cube.bands), cube.bad_bands)
         if scale is None:
             self._check_unit(survey.magnitude)

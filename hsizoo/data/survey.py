@@ -10,6 +10,7 @@ import numpy as np
 from hsizoo.data.cube import Cube
 
 MAX_VALUES = 2**24  # a scene with more values than this is sampled
+GLANCE_VALUES = 2**19
 STRIP = 4  # rows
 
 
@@ -22,20 +23,25 @@ class Survey:
     neighbours: np.ndarray  # 2 x pairs: the numbers of spectra that touch on the ground
 
     @classmethod
-    def of(cls, cube: Cube, max_rows: int = 128) -> Self:
-        """Survey every pixel of a small cube, or evenly spaced strips of a large one."""
+    def of(cls, cube: Cube, glance: bool = False) -> Self:
+        """Survey every pixel of a small cube, or evenly spaced strips of a large one.
+
+        A `glance` takes a few thousand pixels, which is enough for `present` and `magnitude` and for nothing else.
+        """
         rows, cols, bands = cube.shape
         height, step = rows, 1
         if whole := rows * cols * bands <= MAX_VALUES:
             stored = cube.stored(slice(0, rows), slice(0, cols))
         else:
             # Strips rather than single rows, since a compressed file decodes many rows to give one.
-            strips = max(min(rows, max_rows) // STRIP, 1)
+            strips = max(min(rows, 32 if glance else 128) // STRIP, 1)
             height = min(rows, STRIP)
             step = -(-strips * height * cols * bands // MAX_VALUES)
             tops = ((np.arange(strips) + 0.5) * max(rows - STRIP, 0) / strips).astype(int).tolist()
             parts = (cube.stored(slice(top, min(top + STRIP, rows)), slice(0, cols)) for top in tops)
             stored = np.concatenate([part[:, ::step].copy() for part in parts])
+        if glance and len(few := _thin(cube, stored)):
+            stored, height, whole = few[:, None], 1, False
         digest = hashlib.sha256(repr(cube.shape).encode())
         with np.errstate(over="ignore"):
             digest.update(np.ascontiguousarray(stored, np.float32).data)
@@ -59,6 +65,15 @@ class Survey:
         """A typical size of the values, which shows their unit. Zeros are often fill, so they do not count."""
         values = np.abs(self.spectra[:: len(self.spectra) // 1000 + 1, self.present])
         return float(np.median(values[values > 0])) if values.any() else 0.0
+
+
+def _thin(cube: Cube, stored: np.ndarray) -> np.ndarray:
+    """Some of the pixels, at random. None if they are mostly gaps or fill, since those would say too little."""
+    count = max(GLANCE_VALUES // cube.bands, 1024)
+    rng = np.random.default_rng(0)
+    few = stored[rng.integers(stored.shape[0], size=count), rng.integers(stored.shape[1], size=count)]
+    enough = stored.size > 2 * few.size and (np.abs(cube.decode(few)) > 0).any(1).mean() > 0.5
+    return few if enough else few[:0]
 
 
 def _neighbours(kept: np.ndarray, across: bool) -> np.ndarray:

@@ -36,15 +36,16 @@ class Standardise(nn.Module):
         return mean, (spectra - mean).square_().mean(0).sqrt()
 
     def forward(self, spectra: Tensor) -> Tensor:
-        return (spectra - self.shift).mul_(self.scale).masked_fill_(~self.used, 0)
+        values = (spectra - self.shift).mul_(self.scale)
+        return values if not torch.compiler.is_exporting() and self.used.all() else values.masked_fill_(~self.used, 0)
 
 
 class MinMax(Standardise):
     """Each band scaled to [0, 1]."""
 
     def centre_and_spread(self, spectra: Tensor) -> tuple[Tensor, Tensor]:
-        low, high = spectra.aminmax(dim=0)
-        return low, high - low
+        low = spectra.amin(0)  # aminmax takes ten times as long
+        return low, spectra.amax(0) - low
 
 
 class PCA(Standardise):

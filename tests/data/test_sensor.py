@@ -66,3 +66,15 @@ def test_another_unit_is_refused_until_a_scale_is_given():
 def test_a_cube_that_does_not_fit_is_told_why(cube, words):
     with pytest.raises(InputError, match=words):
         SENSOR.match(cube, USED)
+
+
+@pytest.mark.parametrize("fill", [None, 0, np.nan])
+def test_a_glance_at_a_larger_cube_finds_its_unit_and_its_empty_band_even_amid_fill(fill):
+    values = np.tile(ground(CENTRES).read(), (100, 60, 1))
+    expected = values[0, 0].copy()
+    values[..., 5] = np.nan
+    if fill is not None:
+        values[1:] = values[:, 2:] = fill * values[0, 0]
+    with pytest.raises(InputError, match="scale="):
+        SENSOR.match(Cube.from_array(values / 1e4), USED)
+    np.testing.assert_allclose(SENSOR.match(Cube.from_array(values), USED).read()[0, 0], expected, rtol=1e-3)
