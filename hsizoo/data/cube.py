@@ -9,7 +9,7 @@ import numpy as np
 
 from hsizoo.errors import InputError
 
-LARGEST = 1e30  # beyond this lie only fill values, such as -3.4e38, whether the file declares them or not
+LARGEST = 1e16  # beyond this lie only fill values, such as 1e20 or -3.4e38, whether the file declares them or not
 
 
 @dataclass(frozen=True)

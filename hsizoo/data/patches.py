@@ -9,11 +9,10 @@ from torch import Tensor
 
 from hsizoo.data.cube import Cube
 from hsizoo.data.pixels import Pixels
-from hsizoo.data.tiles import Tiler
+from hsizoo.data.tiles import Tiler, windows
 from hsizoo.errors import InputError
 
-WINDOW_PIXELS = 2**19  # the most that go through a network as one image
-PATCH_PIXELS = 2**18  # or as a batch of patches
+PATCH_PIXELS = 2**18  # the most that go through a network at once as patches
 
 
 def gather(spectra: Tensor, starts: Tensor) -> Tensor:
@@ -82,24 +81,40 @@ class PatchBank:
 
 
 class WindowBank(PatchBank):
-    """For unpadded networks: where the pixels lie close together, also the one window that holds them all."""
+    """For unpadded networks: it also holds the windows in which pixels lie close enough to share their work."""
 
     def __init__(self, cube: Cube, pixels: Pixels, tiler: Tiler) -> None:
         super().__init__(cube, pixels, tiler)
-        places = pixels.table[:2]
-        corner, ends = places.min(1), places.max(1) + 1
-        self.patch_area, self.area = (2 * tiler.margin + 1) ** 2, int((ends - corner + 2 * tiler.margin).prod())
-        if self._window_pays(len(pixels)):
-            self.window, inside = tiler.read(cube, *map(slice, corner.tolist(), ends.tolist()))
-            numbers = np.ravel_multi_index(tuple(places - corner[:, None]), inside.shape)
-            self.places = torch.as_tensor(numbers, device=inside.device)
+        self.margin, self.windows = tiler.margin, list[Tensor]()
+        numbers = np.full(cube.shape[:2], -1, np.int32)
+        numbers[pixels.rows, pixels.cols] = np.arange(len(pixels))
+        homes, places = np.full((2, len(pixels)), -1)  # each pixel's window, and its place in there
+        for rows, cols in windows(cube, numbers >= 0):
+            inside = numbers[rows, cols]
+            found = np.flatnonzero(inside >= 0)
+            if self._pays(*inside.shape, len(found)):
+                homes[inside.flat[found]], places[inside.flat[found]] = len(self.windows), found
+                self.windows.append(tiler.read(cube, rows, cols)[0])
+        self.one_window = not homes.any()
+        self.homes, self.places = torch.as_tensor(np.stack([homes, places]), device=self.spectra.device)
 
-    def _window_pays(self, count: int) -> bool:
-        return self.area <= min(count * self.patch_area // 2, WINDOW_PIXELS)  # a patch shrinks with each layer
+    def _pays(self, rows: int, cols: int, count: int) -> bool:
+        """Whether a window is less work than so many patches, which shrink with each layer."""
+        return (rows + 2 * self.margin) * (cols + 2 * self.margin) <= count * (2 * self.margin + 1) ** 2 // 2
 
     def through(self, network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
         """The outputs (n, width) for these pixels, of a network that takes the margin off a batch of images."""
-        if self._window_pays(len(samples)):
-            return network(self.window[None]).flatten(0, 2).index_select(0, self.places.index_select(0, samples))
-        batches = samples.split(max(PATCH_PIXELS // self.patch_area, 1))
+        if self.one_window or torch.is_grad_enabled():  # a training step's shapes must not depend on its samples
+            return self._at_home(0 if self.one_window else -1, network, samples)
+        homes, order = self.homes[samples].sort(stable=True)
+        homes, counts = homes.unique_consecutive(return_counts=True)
+        groups = zip(homes.tolist(), samples[order].split(counts.tolist()), strict=True)
+        return torch.cat([self._at_home(home, network, some) for home, some in groups])[order.argsort()]
+
+    def _at_home(self, home: int, network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
+        if home >= 0:
+            window = self.windows[home]
+            if self._pays(len(window) - 2 * self.margin, window.shape[1] - 2 * self.margin, len(samples)):
+                return network(window[None]).flatten(0, 2).index_select(0, self.places.index_select(0, samples))
+        batches = samples.split(max(PATCH_PIXELS // (2 * self.margin + 1) ** 2, 1))
         return torch.cat([network(self[some][0]).flatten(1) for some in batches])

@@ -1,5 +1,6 @@
 """Kernel ridge regression on one-hot targets. Its scores are about 1 for a sure class, and fade to 0 far from data."""
 
+import math
 from typing import Any
 
 import torch
@@ -16,9 +17,17 @@ def squared_distances(points: Tensor, others: Tensor) -> Tensor:
     return torch.addmm(others.square().sum(1), points, others.T, alpha=-2).add_(points.square().sum(1, keepdim=True))
 
 
+def tamed(codes: Tensor) -> Tensor:
+    """Codes about their median, with outliers pulled in: two saturated pixels would outweigh all the others."""
+    centred = codes - codes.detach().sort(0).values[len(codes) // 2]
+    lengths = centred.detach().norm(dim=1, keepdim=True)
+    longest = 3 * lengths.sort(0).values[math.ceil(0.95 * len(codes)) - 1]
+    return centred * (longest / lengths).where((lengths > longest) & (longest > 0), 1)
+
+
 def unit_scale(codes: Tensor, whitening: float = 0.0) -> Tensor:
     """Factors that put codes on average 1 apart (squared). A `whitening` of 1 gives each column the same variance."""
-    variance = codes.var(0, correction=0)
+    variance = tamed(codes).var(0, correction=0)
     variance = variance + 1e-6 * variance.mean() + 1e-12
     weights = variance**-whitening
     return (weights / (2 * weights.dot(variance))).sqrt()

@@ -30,6 +30,7 @@ class Spread(nn.Module):
         self.mixing = nn.Parameter(torch.zeros(self.guides, TRAITS))
         self.log_gains = nn.Parameter(torch.zeros(len(self.dilations), TRAITS))
         self.loyalty = nn.Parameter(torch.zeros(len(self.dilations)))
+        self.requires_grad_(bool(self.dilations))  # a parallel fit refuses weights that get no gradient
 
     def embedding(self) -> Tensor:
         """E's transpose: (guides, traits)."""

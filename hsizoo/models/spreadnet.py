@@ -90,7 +90,7 @@ class SpreadNet(PatchMethod):
 
     def image_scores(self, images: Tensor) -> Tensor:
         """(n, rows, cols, channels) -> logits (n, rows - 2 margin, cols - 2 margin, classes)"""
-        if not self.head.size:
+        if not (self.head.size and self.head.voter.size):
             raise InputError("This spreadnet was saved before its training ended, and has no classifier yet.")
         votes = classify(self.head.voter, self.preprocess.damped(images).flatten(0, 2))[:, :-1]
         spread = self.spread(torch.cat([images, votes.reshape(*images.shape[:3], self.classes)], 3))

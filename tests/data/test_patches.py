@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hsizoo.data import tiles
 from hsizoo.data.cube import Cube
-from hsizoo.data.patches import PatchBank
+from hsizoo.data.patches import PatchBank, WindowBank
 from hsizoo.data.pixels import Pixels
 
 
@@ -60,3 +60,23 @@ def test_turned_patches_are_the_eight_flips_and_turns_equally_often():
     assert min(counts) > 430
     assert (targets == 5).all()
     np.testing.assert_array_equal(bank.centres(torch.tensor([1, 0])), array[[3, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_windows_and_patches_give_each_pixel_its_own_output(gradients, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_VALUES", 400)
+    rng = np.random.default_rng(0)
+    array, index = rng.normal(size=(40, 40, 1)).astype(np.float32), np.full((40, 40), -1)
+    index[1:9, 2:7] = index[30:, 33:] = index[[0, 39], [22, 24]] = 0
+    pixels = Pixels.of(index)[rng.permutation(112)]
+    bank = WindowBank(Cube.from_array(array), pixels, tiles.Tiler(torch.from_numpy, 2, "mirror"))
+    kernel, samples, seen = torch.randn(1, 1, 5, 5), torch.from_numpy(rng.permutation(112)), []
+
+    def network(images):
+        seen.append(images.numel())
+        return torch.conv2d(images.permute(0, 3, 1, 2), kernel).permute(0, 2, 3, 1)
+
+    with torch.set_grad_enabled(gradients):
+        outputs = bank.through(network, samples)
+    assert sum(seen) == (112 * 25 if gradients else 12 * 9 + 14 * 11 + 2 * 25)
+    torch.testing.assert_close(outputs, network(bank[samples][0]).flatten(1))

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import hsizoo
-from hsizoo.data import patches
+from hsizoo.data import patches, tiles
 from hsizoo.data.cube import Cube
-from hsizoo.layers.kernel_ridge import KernelRidge, leave_one_out, unit_scale
+from hsizoo.layers.kernel_ridge import LEAST_SPACING, KernelRidge, leave_one_out, unit_scale
 from hsizoo.layers.spread import Spread
 from hsizoo.models.spreadnet import SpreadNet
 from tests.reference import spreadnet as literal
@@ -78,15 +78,15 @@ def test_scores_equal_the_literal_form(model):
     assert_close(model.image_scores(image[None]).flatten(0, 2), literal.Literal(model)(some))
 
 
-@pytest.mark.parametrize("window_pixels", [0, 2**19])
-def test_steps_on_a_window_or_on_patches_equal_the_literal_steps(window_pixels, monkeypatch):
-    monkeypatch.setattr(patches, "WINDOW_PIXELS", window_pixels)
+@pytest.mark.parametrize("tile_pixels", [30, 2**16])
+def test_steps_on_a_window_or_on_patches_equal_the_literal_steps(tile_pixels, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_VALUES", 36 * tile_pixels)
     data = hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.3))
     model = stirred(small_model("spreadnet", schedule="constant")).double()
     plain = literal.Literal(model)
     quiet_trainer(max_epochs=3, precision="64-true").fit(model, data)
     bank = patches.WindowBank(data.scene.cube, data.split.train, model.tiler)
-    assert hasattr(bank, "window") == bool(window_pixels)
+    assert bank.one_window == (tile_pixels > 30)
     optimizer = torch.optim.AdamW(plain.parameters(), model.recipe.lr, weight_decay=model.recipe.weight_decay)
     for epoch in model.history:
         optimizer.zero_grad()
@@ -122,6 +122,16 @@ def test_a_rare_and_narrow_class_keeps_prototypes_and_its_place_on_the_map():
     model = fitted("spreadnet", hsizoo.Scene.from_arrays(cube, labels), hsizoo.AllSplit(), prototypes=16)
     assert (model.head.size, model.head.voter.size) == (16, 8)
     assert (model.predict_scene(cube)[:, 8:] == 9).all()
+
+
+def test_saturated_training_pixels_do_not_set_the_kernels_widths():
+    cube, labels = toy_arrays(rows=80, cols=30)
+    spoilt = cube.copy()
+    spoilt[[3, 9], [4, 25]] = 65535
+    labels[20:] = 0
+    model = fitted("spreadnet", hsizoo.Scene.from_arrays(spoilt, labels), hsizoo.AllSplit(), prototypes=256)
+    assert (model.predict_scene(spoilt)[20:] == labels[0]).mean() > 0.99
+    assert model.head.spacing > 10 * LEAST_SPACING
 
 
 @pytest.mark.parametrize("bands", [1, 3])

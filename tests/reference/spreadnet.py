@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from hsizoo.layers.kernel_ridge import tamed
 from hsizoo.models.spreadnet import CONTEXT_GAMMA, CONTEXT_RIDGE, LEAST_VOTE, SHARPNESS, TRAINING_SHARPNESS
 
 
@@ -54,7 +55,7 @@ class Literal(nn.Module):
 
     def loss(self, patches, targets):
         contexts = spread(self.spread, patches).flatten(1)
-        variance = contexts.var(0, correction=0)
+        variance = tamed(contexts).var(0, correction=0)
         deviation = (variance + 1e-6 * variance.mean()).sqrt()
         gamma = CONTEXT_GAMMA / (2 * deviation * deviation.sum())
         points = contexts * gamma.sqrt() * (self.log_gain + self.log_relevance).exp()
