@@ -92,7 +92,7 @@ class WindowBank(PatchBank):
         for rows, cols in windows(cube, numbers >= 0):
             inside = numbers[rows, cols]
             found = np.flatnonzero(inside >= 0)
-            if self._pays(*inside.shape, len(found)):
+            if self._pays(len(inside), inside.shape[1], len(found)):
                 homes[inside.flat[found]], places[inside.flat[found]] = len(self.windows), found
                 self.windows.append(tiler.read(cube, rows, cols)[0])
         self.one_window = not homes.any()
