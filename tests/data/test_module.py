@@ -10,7 +10,7 @@ from tests.zoo import fitted, toy_arrays, toy_scene
 def test_gaps_enter_neither_the_scaling_nor_the_split_and_come_out_as_nodata():
     cube, labels = toy_arrays()
     cube[:2], cube[5, 5, 7], cube[8, 8] = np.nan, -np.inf, 1e20
-    valid = (cube > 0).all(-1)
+    valid = ((cube > 0) & (cube < 1e20)).all(-1)
     model = fitted("hmd2", Scene.from_arrays(cube, labels))
     split = model.data.split
     np.testing.assert_array_equal((split.train + split.test).mask(cube.shape), valid & (labels > 0))

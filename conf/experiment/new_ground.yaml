@@ -1,0 +1,9 @@
+# @package _global_
+# SpreadNet set for the most right pixels far from the labels, at the cost of the rare classes
+defaults:
+  - override /model: spreadnet
+  - override /split: spatial
+
+model:
+  reach: 15.0
+  prior: 0.75
