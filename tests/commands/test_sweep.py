@@ -84,7 +84,7 @@ def test_every_experiment_narrows_to_one_scene_and_builds_its_models(hsizoo, exp
     if experiment == "leaderboard":
         narrower = ["split=count"]
     hsizoo("train", "-m", f"experiment={experiment}", "data=indian_pines", "seed=0", *narrower, SWEEP)
-    assert len(jobs) > 1
+    assert (len(jobs) == 1) == (experiment == "new_ground")  # the others are sweeps
     assert set(jobs) == {"indian_pines"}
 
 
