@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.layers.fourier import FourierConv
+
 STEM, GROWTH, LAYERS = 64, 32, 3
 WIDTH = STEM + LAYERS * GROWTH
 
@@ -44,7 +46,7 @@ class ConvNormReLU(nn.Module):
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         assert conv.bias is not None
         bias = norm.bias + (conv.bias - norm.running_mean) * scale
-        return F.conv2d(x, conv.weight * scale[:, None, None, None], bias, padding=conv.padding).relu_()
+        return conv._conv_forward(x, conv.weight * scale[:, None, None, None], bias).relu_()
 
 
 class _Layer(nn.Module):
@@ -52,7 +54,7 @@ class _Layer(nn.Module):
 
     def __init__(self, channels: int, out_channels: int, size: int, preactivation: bool) -> None:
         super().__init__()
-        across = ConvNormReLU(nn.Conv2d(channels, GROWTH, size, padding=size // 2))
+        across = ConvNormReLU(FourierConv(channels, GROWTH, size))
         along = nn.Conv2d(GROWTH, out_channels, (size, 1), padding=(size // 2, 0))
         self.across = nn.Sequential(norm_relu(channels), across) if preactivation else across
         self.along = along if preactivation else ConvNormReLU(along)
@@ -87,7 +89,7 @@ class Gates(nn.Module):
         if size % 2 == 0 or channels < reduction:
             raise ValueError(f"Gates needs an odd size and {reduction} channels or more, not {size} and {channels}")
         self.spectral = nn.Conv1d(1, 1, size, padding=size // 2)
-        self.spatial = nn.Conv2d(channels, channels, size, padding=size // 2)
+        self.spatial = FourierConv(channels, channels, size)
         self.channel = nn.Sequential(
             nn.Linear(channels, channels // reduction, bias=False),
             nn.Linear(channels // reduction, channels, bias=False),
