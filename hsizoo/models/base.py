@@ -19,6 +19,7 @@ from hsizoo.data.tiles import Border, Tile, Tiler
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.preprocess import Standardise
+from hsizoo.models.heap import reusing_memory
 from hsizoo.models.recipe import Recipe
 from hsizoo.progress import progress_bar
 
@@ -125,7 +126,7 @@ class Method(LightningModule):
         """
         compute = self.embed_tile if embed else self.score_tile
         total = cube.grid.rows * cube.grid.cols if wanted is None else int(wanted.sum())
-        with progress_bar(progress) as bar, evaluating(self):
+        with progress_bar(progress) as bar, evaluating(self), reusing_memory():
             task = bar.add_task("Mapping ", total=total, status="")
             for tile in self.tiler.tiles(cube, wanted):
                 if tile.wanted.any():

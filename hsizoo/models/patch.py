@@ -15,6 +15,7 @@ from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batch_norm import refresh_batch_norm
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
+from hsizoo.models.heap import reusing_memory
 from hsizoo.models.loop import StepLoop, Tally
 from hsizoo.models.recipe import Recipe
 
@@ -132,7 +133,8 @@ class PatchMethod(Method):
 
     def training_step(self, block: Tensor, batch_idx: int) -> None:
         assert self._loop is not None
-        self._loop.run(block)
+        with reusing_memory():
+            self._loop.run(block)
 
     def on_train_epoch_end(self) -> None:
         assert self._loop is not None
