@@ -28,12 +28,7 @@ class LastAxisNorm(nn.BatchNorm1d):
 
     def taped_affine(self, values: Tensor, count: int) -> tuple[Tensor, Tensor, Callable[[Tensor, Tensor], None]]:
         """`affine_for` `count` vectors that have the moments of `values`, taped as far as the layer's weights."""
-        mean, variance = self.running_mean, self.running_var
-        if self.training:
-            mean, variance = _Moments.apply(values) if values.requires_grad else _moments(values)
-            self.running_mean.lerp_(mean.detach(), self.momentum)
-            self.running_var.lerp_(variance.detach() * (count / (count - 1)), self.momentum)
-        inverse = (variance + self.eps).rsqrt()
+        mean, inverse = self._statistics(values, count)
         scale = self.weight * inverse
 
         def backward(by_scale: Tensor, by_shift: Tensor) -> None:
@@ -42,7 +37,29 @@ class LastAxisNorm(nn.BatchNorm1d):
         return scale, torch.addcmul(self.bias, mean, scale, value=-1), backward
 
     def forward(self, values: Tensor) -> Tensor:
-        return _scale_and_shift(values, *self.affine_for(values))
+        if not self.training:
+            return _scale_and_shift(values, *self.affine_for(values))
+        statistics = self._statistics(values.detach(), values.numel() // self.num_features)
+        return _Normalise.apply(values, self.weight, self.bias, *statistics)
+
+    def _statistics(self, values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The mean and the inverse deviation."""
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            mean, variance = _moments(values)
+            self.running_mean.lerp_(mean.detach(), self.momentum)
+            self.running_var.lerp_(variance.detach() * (count / (count - 1)), self.momentum)
+        return mean, (variance + self.eps).rsqrt()
+
+
+class NarrowNorm(LastAxisNorm):
+    """`nn.BatchNorm2d` for few channels that are stored last, whose float32 gradient is slow on a CPU."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.training and maps.is_cpu and not torch.is_autocast_enabled("cpu"):
+            return super().forward(maps.movedim(1, 3)).movedim(3, 1)
+        running = self.running_mean, self.running_var
+        return F.batch_norm(maps, *running, self.weight, self.bias, self.training, self.momentum, self.eps)
 
 
 def stand_ins(patches: Tensor) -> Tensor:
@@ -59,7 +76,7 @@ def stand_ins(patches: Tensor) -> Tensor:
 def _wide(values: Tensor) -> tuple[Tensor, int]:
     """`values` as rows of several pixels each, and how many. Vector units idle on rows of a few channels."""
     channels = values.shape[-1]
-    plain = channels >= 16 or torch.compiler.is_compiling()
+    plain = channels >= 64 or torch.compiler.is_compiling()
     pixels = 1 if plain else math.gcd(values.numel() // channels, 32)
     return values.reshape(-1, pixels * channels), pixels
 
@@ -74,6 +91,9 @@ def _scale_and_shift(values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
 
 def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and variance of each channel, by batch norm's own kernel: var_mean takes 20 times as long."""
+    if values.requires_grad:  # which that kernel has no gradient for
+        variance, mean = torch.var_mean(values.flatten(0, -2), 0, correction=0)
+        return mean, variance
     rows, pixels = _wide(values.to(torch.promote_types(values.dtype, torch.float32)))
     mean, variance = torch.batch_norm_update_stats(rows, None, None, 0.0)
     if pixels > 1:
@@ -82,19 +102,29 @@ def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
     return mean, variance
 
 
-class _Moments(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = _moments(values)
-        ctx.save_for_backward(values, mean)
-        return mean, variance
+class _Normalise(torch.autograd.Function):
+    """Batch norm with its batch's own `mean` and `inverse` deviation, whose share in the gradient is included."""
 
     @staticmethod
-    def backward(ctx: Any, by_mean: Tensor, by_variance: Tensor) -> Tensor:
-        values, mean = ctx.saved_tensors
-        count = values.numel() // len(mean)
-        slope = 2 * by_variance / count
-        return _scale_and_shift(values, slope, by_mean / count - slope * mean)
+    def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse: Tensor) -> Tensor:
+        scale = weight * inverse
+        ctx.save_for_backward(values, scale, mean, inverse)
+        return _scale_and_shift(values, scale, bias - mean * scale).detach()  # a view could not be changed in place
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        values, scale, mean, inverse = ctx.saved_tensors
+        rows, pixels = _wide(values)
+        grad, scales, statistics = grad.reshape(rows.shape), scale.repeat(pixels), (mean, inverse)
+        sums = torch.ops.aten.native_batch_norm_backward(
+            grad, rows, scales, None, None, *(one.repeat(pixels) for one in statistics), True, 0.0, (False, True, True)
+        )
+        by_weight, by_bias = (part.view(pixels, -1).sum(0) for part in sums[1:])
+        share = scale * (-len(mean) / values.numel())
+        slope = share * by_weight * inverse
+        by_values = _scale_and_shift(rows, slope.repeat(pixels), (share * by_bias - slope * mean).repeat(pixels))
+        return by_values.addcmul_(grad, scales.to(grad.dtype)).view_as(values), by_weight, by_bias, None, None
 
 
 @contextmanager

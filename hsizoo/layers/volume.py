@@ -36,9 +36,17 @@ def folded_conv3d(volumes: Tensor, weight: Tensor, bias: Tensor, fold: int) -> T
     # (output band in its fold, outputs, input band in its fold, channels, rows, cols, input fold)
     kernel = copies.unflatten(-1, (span, fold)).movedim(-1, 2)
     folded = volumes.unflatten(3, (-1, fold)).flatten(4).movedim(4, 1)
-    maps = F.conv3d(folded, kernel.flatten(2, 3).flatten(0, 1), bias.repeat(fold)).movedim(1, 4)
+    maps = _conv3d(folded, kernel.flatten(2, 3).flatten(0, 1), bias.repeat(fold)).movedim(1, 4)
     maps = maps.reshape(*maps.shape[:3], -1, len(bias))
     return maps[:, :, :, :depth] if depth % fold else maps
+
+
+def _conv3d(volumes: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """torch judges a lone volume's size without its last axis, and would give a strip of a scene to a slow kernel."""
+    eager = volumes.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+    if eager and len(volumes) == 1 and volumes.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        return torch.mkldnn_convolution(volumes, kernel, bias, (0, 0, 0), (1, 1, 1), (1, 1, 1), 1)
+    return F.conv3d(volumes, kernel, bias)
 
 
 def paired_conv2d(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

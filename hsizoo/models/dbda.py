@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hsizoo.errors import check_range
 from hsizoo.layers.attention import precise_product
+from hsizoo.layers.batch_norm import NarrowNorm
 from hsizoo.layers.mish import Mish
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.layers.spectral import TAPS, CloseSpectra, OpenSpectra, spectral_conv
@@ -20,7 +21,7 @@ START, GROWTH, WIDTH = 24, 12, 60
 
 
 def activate(channels: int) -> nn.Sequential:
-    return nn.Sequential(nn.BatchNorm2d(channels, eps=1e-3), Mish())
+    return nn.Sequential(NarrowNorm(channels, eps=1e-3), Mish())
 
 
 class DenseBlock(nn.Module):

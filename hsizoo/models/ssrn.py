@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from hsizoo.errors import check_range
+from hsizoo.layers.batch_norm import NarrowNorm
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.layers.spectral import TAPS, CloseSpectra, OpenSpectra, spectral_conv
 from hsizoo.models.recipe import Recipe
@@ -16,11 +17,11 @@ WIDTH, SUMMARY = 24, 128
 
 
 class Residual(nn.Sequential):
-    def __init__(self, conv: Callable[[], nn.Module]) -> None:
-        super().__init__(conv(), nn.BatchNorm2d(WIDTH), nn.ReLU(inplace=True), conv(), nn.BatchNorm2d(WIDTH))
+    def __init__(self, conv: Callable[[], nn.Module], norm: type[nn.Module]) -> None:
+        super().__init__(conv(), norm(WIDTH), nn.ReLU(), conv(), norm(WIDTH))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return super().forward(maps).add_(maps).relu_()
+        return (super().forward(maps) + maps).relu_()
 
 
 class SSRN(StemMethod):
@@ -35,9 +36,9 @@ class SSRN(StemMethod):
         self.save_hyperparameters()
         self.spectral = nn.Sequential(
             first := OpenSpectra(bands, WIDTH),
-            nn.BatchNorm2d(WIDTH),
-            nn.ReLU(inplace=True),
-            *(Residual(lambda: spectral_conv(WIDTH, WIDTH)) for _ in range(2)),
+            NarrowNorm(WIDTH),
+            nn.ReLU(),
+            *(Residual(lambda: spectral_conv(WIDTH, WIDTH), NarrowNorm) for _ in range(2)),
             CloseSpectra(first.depth, WIDTH, SUMMARY),
             nn.BatchNorm1d(SUMMARY),
             nn.ReLU(inplace=True),
@@ -46,7 +47,7 @@ class SSRN(StemMethod):
             nn.Conv2d(SUMMARY, WIDTH, 3),
             nn.BatchNorm2d(WIDTH),
             nn.ReLU(inplace=True),
-            *(Residual(lambda: nn.Conv2d(WIDTH, WIDTH, 3, padding=1)) for _ in range(2)),
+            *(Residual(lambda: nn.Conv2d(WIDTH, WIDTH, 3, padding=1), nn.BatchNorm2d) for _ in range(2)),
         )
         self.head = nn.Linear(WIDTH, classes)
 

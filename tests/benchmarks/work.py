@@ -23,6 +23,9 @@ def convolution_backward(gradient, inputs, weight, _bias, _stride, _padding, _di
 # torch's own formulas leave out in-place products and the CPU's attention, and ignore a backward pass's groups.
 FORMULAS = flop_counter.flop_registry | {
     aten.convolution_backward: convolution_backward,
+    aten.mkldnn_convolution: lambda inputs, weight, *_, out_val: flop_counter.conv_flop_count(
+        inputs.shape, weight.shape, out_val.shape
+    ),
     aten.addmm_: flop_counter.flop_registry[aten.addmm],
     aten._addmm_activation: flop_counter.flop_registry[aten.addmm],
     aten.baddbmm_: flop_counter.flop_registry[aten.baddbmm],

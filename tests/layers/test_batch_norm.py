@@ -3,14 +3,30 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from hsizoo.layers.batch_norm import LastAxisNorm, refresh_batch_norm
+from hsizoo.layers.batch_norm import LastAxisNorm, NarrowNorm, refresh_batch_norm
 
 
-@pytest.mark.parametrize("shape", [(6, 8, 4), (3, 5, 3), (7, 20)])
+def whole(norm, values):
+    return norm(values)
+
+
+def by_scale_and_shift(norm, values):
+    scale, shift = norm.affine_for(values)
+    return values * scale + shift
+
+
+def as_maps(norm, values):
+    return norm(values.view(1, 1, -1, values.shape[-1]).movedim(3, 1)).movedim(1, 3).view_as(values)
+
+
+@pytest.mark.parametrize("shape", [(6, 8, 4), (3, 5, 3), (8, 20), (7, 70)])
 @pytest.mark.parametrize("training", [True, False])
-def test_last_axis_norm_equals_torchs(shape, training):
+@pytest.mark.parametrize(
+    ("ours", "apply"), [(LastAxisNorm, whole), (LastAxisNorm, by_scale_and_shift), (NarrowNorm, as_maps)]
+)
+def test_the_norms_equal_torchs(shape, training, ours, apply):
     torch.manual_seed(0)
-    ours, theirs = (kind(shape[-1]).double().train(training) for kind in (LastAxisNorm, nn.BatchNorm1d))
+    ours, theirs = (kind(shape[-1]).double().train(training) for kind in (ours, nn.BatchNorm1d))
     nn.init.normal_(theirs.weight), nn.init.normal_(theirs.bias), nn.init.normal_(theirs.running_mean)
     ours.load_state_dict(theirs.state_dict())
     values, direction = (torch.randn(shape, dtype=torch.float64) * 3 + 5 for _ in range(2))
@@ -20,7 +36,7 @@ def test_last_axis_norm_equals_torchs(shape, training):
         gradients = torch.autograd.grad(output, [values, norm.weight, norm.bias], direction)
         return output, gradients, norm.running_mean, norm.running_var
 
-    assert_close(outcome(ours, ours(values)), outcome(theirs, theirs(values.flatten(0, -2)).view(shape)))
+    assert_close(outcome(ours, apply(ours, values)), outcome(theirs, theirs(values.flatten(0, -2)).view(shape)))
 
 
 def test_a_refresh_gives_the_statistics_of_the_data_without_dropout():

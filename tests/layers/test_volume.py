@@ -27,6 +27,12 @@ def test_folding_the_bands_changes_nothing(fold, bands, taps):
     assert_same_with_gradients(folded_conv3d(*inputs, fold), expected, inputs)
 
 
+def test_a_lone_float32_volume_gives_the_same():
+    inputs = volumes, weight, bias = [one.float() for one in random((1, 6, 5, 12, 1), (4, 1, 3, 3, 3), (4,))]
+    expected = F.conv3d(volumes.movedim(4, 1), weight, bias).movedim(1, 4)
+    assert_same_with_gradients(folded_conv3d(*inputs, CPU_FOLD), expected, inputs)
+
+
 @pytest.mark.parametrize("rows", [3, 4, 7, 8])
 def test_pairing_the_rows_changes_nothing(rows):
     inputs = random((2, 5, rows, 6), (4, 5, 3, 3), (4,))
