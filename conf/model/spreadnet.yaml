@@ -12,3 +12,4 @@ optimizer: adamw
 lr: 0.04
 weight_decay: 2.0
 schedule: cosine
+cuda_graph: false # there are only 30 steps, and not every cuSOLVER can be captured

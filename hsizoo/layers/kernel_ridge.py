@@ -44,7 +44,7 @@ def leave_one_out(codes: Tensor, targets: Tensor, classes: int, scale: Tensor, r
 
 
 class _Inverse(torch.autograd.Function):
-    """Of a positive definite matrix, by calls that never wait for the device, so that a CUDA graph can hold them."""
+    """Of a positive definite matrix, by calls that never wait for the device."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, identity: Tensor) -> Tensor:

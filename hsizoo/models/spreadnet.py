@@ -49,7 +49,9 @@ class SpreadNet(PatchMethod):
     name = "spreadnet"
     border = "mirror"
     holds_training_spectra = True
-    recipe = Recipe(epochs=30, batch_size=512, optimizer="adamw", lr=0.04, weight_decay=2.0, schedule="cosine")
+    recipe = Recipe(
+        epochs=30, batch_size=512, optimizer="adamw", lr=0.04, weight_decay=2.0, schedule="cosine", cuda_graph=False
+    )
     bank_type = WindowBank
     scoring_batch = 8192
     preprocess: MNF

@@ -40,7 +40,7 @@ def logits(model):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_replayed_fit_equals_an_eager_one_and_maps_as_on_the_cpu(name):
-    replayed, eager = (trained(name, cuda_graph=on, mixed_precision=False, augment=True) for on in (True, False))
+    replayed, eager = (trained(name, mixed_precision=False, augment=True, **how) for how in ({}, {"cuda_graph": False}))
     assert losses(replayed) == pytest.approx(losses(eager), rel=1e-2, abs=1e-4)
     close = torch.isclose(logits(copy.deepcopy(replayed).cuda()), logits(replayed), rtol=1e-3, atol=2e-3)
     assert close.all(1).float().mean() > 0.9  # sorting and voting can turn a rounding error into another answer
