@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.layers.batches import map_batches
+
 LEAST_SHARE = 1e-6  # stands for a share of 0, whose logarithm would not be finite
 MAX_DEPTH = 512
 # How many numbers a classifier works on at once: what a processor's cache holds, or enough to fill a GPU.
@@ -57,7 +59,7 @@ def classify(head: nn.Module, codes: Tensor) -> Tensor:
         return head(codes)
     batch = max((CPU_VALUES if codes.is_cpu else GPU_VALUES) // head.values_per_code, 1)
     with torch.autocast(codes.device.type, enabled=False):
-        return torch.cat([head(some) for some in codes.split(batch)])
+        return map_batches(head, codes, batch)
 
 
 class Neighbours(Fitted):

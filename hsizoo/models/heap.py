@@ -12,7 +12,7 @@ KEPT = 2**30
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Keep freed memory meanwhile, which adds nothing to the peak. Then leave the limits that glibc itself grows to."""
+    """Keep freed memory meanwhile, and then leave the limits at those that glibc itself grows to."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hsizoo.errors import check_choice, check_range
+from hsizoo.layers.batches import map_batches
 from hsizoo.layers.dhogsa import DHOGSA
 from hsizoo.layers.hog import runs_triton
 from hsizoo.layers.mdfe import MDFE, WIDTH, norm_relu, spatial, spectral
@@ -94,7 +95,7 @@ class MultiScaleMethod(PatchMethod):
             return self.extractor(patches)
         scoring = self.extractor.scoring
         if scoring and patches.is_cpu:
-            return torch.cat([self.extractor(some) for some in patches.split(self.cpu_batch)])
+            return map_batches(self.extractor, patches, self.cpu_batch)
         # Only the two usual batches repay compiling. Remainders and refreshes would each need their own graph.
         usual = self.scoring_batch if scoring else self.recipe.batch_size if self.training else None
         if self.torch_compile and len(patches) == usual and runs_triton(patches.device):

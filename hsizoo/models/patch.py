@@ -13,6 +13,7 @@ from hsizoo.data.module import chunks
 from hsizoo.data.patches import PatchBank, gather, row_starts
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batch_norm import refresh_batch_norm
+from hsizoo.layers.batches import map_batches
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.base import Method
 from hsizoo.models.heap import reusing_memory
@@ -83,7 +84,7 @@ class PatchMethod(Method):
         while True:
             try:
                 with self.autocast():
-                    return torch.cat([compute(some) for some in items.split(self.scoring_batch)])
+                    return map_batches(compute, items, self.scoring_batch)
             except torch.OutOfMemoryError:
                 if self.scoring_batch == 1:
                     raise

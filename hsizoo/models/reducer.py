@@ -14,6 +14,7 @@ from hsizoo.data.maps import NODATA
 from hsizoo.data.module import SceneDataModule
 from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.layers.batch_norm import evaluating
+from hsizoo.layers.batches import map_batches
 from hsizoo.layers.classifiers import Fitted, classify
 from hsizoo.layers.preprocess import MinMax
 from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
@@ -106,7 +107,7 @@ class Reducer(PatchMethod):
             return
         bank, samples = self.bank("train"), self.samples.to(self.device)
         with evaluating(self), self.autocast():
-            codes = torch.cat([self.features(bank[some][0]) for some in samples.split(self.scoring_batch)]).float()
+            codes = map_batches(lambda some: self.features(bank[some][0]), samples, self.scoring_batch).float()
         targets = bank.targets[samples]
         if self.can_classify and self._lesson and all(map(torch.equal, self._lesson[:2], (codes, targets))):
             return
