@@ -6,7 +6,6 @@ window: ${oc.select:paper.window,5} # the side of the HOG windows
 components: 16 # of the PCA
 dense: true # false: plain chains in place of the dense units
 attention: true # false: no DHOGSA
-torch_compile: false # on CUDA, compile the network first, which pays off in long runs
 
 epochs: 200
 batch_size: 64 # with accumulate=8, a step takes the paper's 512

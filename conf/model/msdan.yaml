@@ -3,7 +3,6 @@ _target_: hsizoo.models.mdhanet.MSDAN
 # experiment=mdhanet_paper defines `paper`, with the scene's own patch.
 patch: ${oc.select:paper.patch,19}
 components: 16 # of the PCA
-torch_compile: false # on CUDA, compile the network first, which pays off in long runs
 
 epochs: 200
 batch_size: 64

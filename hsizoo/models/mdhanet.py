@@ -1,7 +1,5 @@
 """MDHANet, and MSDAN, whose extractor and head it builds on."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +8,6 @@ from torch import Tensor, nn
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.batches import map_batches
 from hsizoo.layers.dhogsa import DHOGSA
-from hsizoo.layers.hog import runs_triton
 from hsizoo.layers.mdfe import MDFE, WIDTH, norm_relu, spatial, spectral
 from hsizoo.layers.preprocess import PCA
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
@@ -55,11 +52,6 @@ class Network(nn.Module):
         return self.finish(pixels.permute(0, 3, 1, 2)).mean((2, 3))
 
 
-@functools.cache
-def compiled_forward() -> Callable[[Network, Tensor], Tensor]:
-    return torch.compile(Network.forward, dynamic=False)
-
-
 class MultiScaleMethod(PatchMethod):
     recipe = Recipe(
         epochs=200,
@@ -71,35 +63,18 @@ class MultiScaleMethod(PatchMethod):
         mixed_precision=True,
     )
 
-    def __init__(
-        self,
-        pca: PCA,
-        classes: int,
-        patch: int,
-        mdfe: MDFE,
-        attention: DHOGSA | None,
-        torch_compile: bool,
-        **recipe: Any,
-    ) -> None:
+    def __init__(self, pca: PCA, classes: int, patch: int, mdfe: MDFE, attention: DHOGSA | None, **recipe: Any) -> None:
         super().__init__(pca, classes, patch, **recipe)
         check_range(f"{self.name}'s model.patch", patch, at_least=POOL)
-        check_choice("model.torch_compile", torch_compile, (True, False))
         depth = (pca.channels + 1) // 2
         self.extractor = Network(depth, mdfe, attention).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.head = nn.Linear(FEATURES, classes)
-        self.torch_compile = torch_compile
         self.scoring_batch, self.cpu_batch = (max(n // (depth * patch**2), 1) for n in (CARD_VOXELS, CPU_VOXELS))
 
     def features(self, patches: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():  # the batch has no size to go by
-            return self.extractor(patches)
-        scoring = self.extractor.scoring
-        if scoring and patches.is_cpu:
+        # An exported batch has no size to go by.
+        if self.extractor.scoring and patches.is_cpu and not torch.compiler.is_exporting():
             return map_batches(self.extractor, patches, self.cpu_batch)
-        # Only the two usual batches repay compiling. Remainders and refreshes would each need their own graph.
-        usual = self.scoring_batch if scoring else self.recipe.batch_size if self.training else None
-        if self.torch_compile and len(patches) == usual and runs_triton(patches.device):
-            return compiled_forward()(self.extractor, patches)
         return self.extractor(patches)
 
 
@@ -122,14 +97,13 @@ class MDHANet(MultiScaleMethod):
         window: int = 5,
         dense: bool = True,
         attention: bool = True,
-        torch_compile: bool = False,
         **recipe: Any,
     ) -> None:
         check_range("model.window", window, at_least=1, at_most=MAX_PATCH, whole=True)
         check_choice("model.dense", dense, (True, False))
         check_choice("model.attention", attention, (True, False))
         layers = MDFE(dense), DHOGSA(WIDTH, window) if attention else None
-        super().__init__(_pca(bands, components), classes, patch, *layers, torch_compile, **recipe)
+        super().__init__(_pca(bands, components), classes, patch, *layers, **recipe)
         self.save_hyperparameters()
 
 
@@ -138,15 +112,7 @@ class MSDAN(MultiScaleMethod):
 
     name = "msdan"
 
-    def __init__(
-        self,
-        bands: int,
-        classes: int,
-        patch: int = 19,
-        components: int = 16,
-        torch_compile: bool = False,
-        **recipe: Any,
-    ) -> None:
+    def __init__(self, bands: int, classes: int, patch: int = 19, components: int = 16, **recipe: Any) -> None:
         layers = MDFE(preactivation=True), None
-        super().__init__(_pca(bands, components), classes, patch, *layers, torch_compile, **recipe)
+        super().__init__(_pca(bands, components), classes, patch, *layers, **recipe)
         self.save_hyperparameters()
