@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from hsizoo.layers.dispatch import plain_cpu
+
 
 class LastAxisNorm(nn.BatchNorm1d):
     """Batch norm over the last axis, which can also be had as a scale and a shift.
@@ -56,7 +58,7 @@ class NarrowNorm(LastAxisNorm):
     """`nn.BatchNorm2d` for few channels that are stored last, whose float32 gradient is slow on a CPU."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if self.training and maps.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if self.training and plain_cpu(maps):
             return super().forward(maps.movedim(1, 3)).movedim(3, 1)
         running = self.running_mean, self.running_var
         return F.batch_norm(maps, *running, self.weight, self.bias, self.training, self.momentum, self.eps)

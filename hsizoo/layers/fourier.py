@@ -9,6 +9,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from hsizoo.layers.dispatch import plain_cpu
+
 # Past these, the transforms cost more than they save.
 LEAST_TAPS, LEAST_IMAGES, LARGEST_SIDE = 5, 8, 32
 CHUNK_VALUES = 2**22  # of the input at once: a larger transform would be fresh pages from the system each time
@@ -22,8 +24,8 @@ class FourierConv(nn.Conv2d):
 
     def _conv_forward(self, images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         count, _, rows, cols = images.shape
-        suits = images.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
-        if suits and self.kernel_size[0] >= LEAST_TAPS and count >= LEAST_IMAGES and rows == cols <= LARGEST_SIDE:
+        taps = self.kernel_size[0]
+        if plain_cpu(images) and taps >= LEAST_TAPS and count >= LEAST_IMAGES and rows == cols <= LARGEST_SIDE:
             assert bias is not None
             return fourier_conv2d(images, weight, bias)
         return super()._conv_forward(images, weight, bias)

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.layers.dispatch import plain_cpu
+
 CPU_FOLD, GPU_FOLD = 2, 8
 
 
@@ -43,8 +45,8 @@ def folded_conv3d(volumes: Tensor, weight: Tensor, bias: Tensor, fold: int) -> T
 
 def _conv3d(volumes: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """torch judges a lone volume's size without its last axis, and would give a strip of a scene to a slow kernel."""
-    eager = volumes.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
-    if eager and len(volumes) == 1 and volumes.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+    lone = plain_cpu(volumes) and len(volumes) == 1  # in this order, or an export would fix the batch's size
+    if lone and volumes.dtype == torch.float32 and torch.backends.mkldnn.is_available():
         return torch.mkldnn_convolution(volumes, kernel, bias, (0, 0, 0), (1, 1, 1), (1, 1, 1), 1)
     return F.conv3d(volumes, kernel, bias)
 
