@@ -37,8 +37,8 @@ test-slow: .venv/.installed-dev
 # A short suite on the oldest and on the newest versions that pyproject.toml allows. The oldest need Python 3.11.
 # TORCH=2.13.0 keeps torch at one version.
 BOUNDS ?= .venv-bounds
-SHORT_SUITE := tests/io tests/data tests/checkpoint tests/reports tests/commands/test_train.py \
-	tests/commands/test_predict.py tests/commands/test_sweep.py
+SHORT_SUITE := tests/io tests/data tests/checkpoint tests/reports tests/cli/test_train.py \
+	tests/cli/test_predict.py tests/cli/test_sweep.py
 
 test-bounds: test-oldest test-newest
 

@@ -49,7 +49,7 @@ hydra:
   output_subdir: .hydra/new-${now:%H-%M-%S.%f} # moves up once it cannot replace a finished run's record
   callbacks:
     preflight:
-      _target_: hsizoo.commands.preflight.Preflight
+      _target_: hsizoo.cli.sweep.preflight.Preflight
   job:
     name: train
   run:

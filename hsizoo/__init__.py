@@ -8,51 +8,83 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from hsizoo.checkpoint.export import export_onnx
     from hsizoo.checkpoint.weights import load, save
-    from hsizoo.data.campaign import Campaign
-    from hsizoo.data.folds import FoldSplit
-    from hsizoo.data.masks import MaskSplit
-    from hsizoo.data.module import SceneDataModule
-    from hsizoo.data.scene import Scene
-    from hsizoo.data.splits import AllSplit, CountSplit, RandomSplit, SpatialSplit
+    from hsizoo.data.campaign import Campaign, Scene
+    from hsizoo.data.datamodule import SceneDataModule
+    from hsizoo.data.splits import (
+        AllSplit,
+        BalancedSplit,
+        CountSplit,
+        FoldSplit,
+        ImageSplit,
+        MaskSplit,
+        RandomSplit,
+        SpatialSplit,
+        SplitRule,
+    )
+    from hsizoo.engine.method import Method
     from hsizoo.errors import InputError
-    from hsizoo.io.benchmarks import load_scene
+    from hsizoo.io.benchmarks.load import load_scene
     from hsizoo.io.custom import open_campaign, open_scene
-    from hsizoo.io.readers import open_cube
+    from hsizoo.io.raster import open_cube
     from hsizoo.models import create_model
+    from hsizoo.models.classical.pixel import PixelClassifier
+    from hsizoo.models.patch import PatchMethod
+    from hsizoo.models.recipe import Recipe
+    from hsizoo.models.reducer import Reducer
     from hsizoo.runs.evaluate import evaluate
     from hsizoo.runs.finetune import fine_tuning
-    from hsizoo.runs.run import train
+    from hsizoo.runs.train import train
 
 # Imported on first use: torch and Lightning take seconds, which `hsizoo list` must not pay.
 _HOMES = {
     "checkpoint.export": ("export_onnx",),
     "checkpoint.weights": ("load", "save"),
-    "io.benchmarks": ("load_scene",),
-    "io.custom": ("open_campaign", "open_scene"),
-    "data.campaign": ("Campaign",),
-    "data.folds": ("FoldSplit",),
-    "data.masks": ("MaskSplit",),
-    "data.module": ("SceneDataModule",),
-    "io.readers": ("open_cube",),
-    "data.scene": ("Scene",),
-    "data.splits": ("AllSplit", "CountSplit", "RandomSplit", "SpatialSplit"),
+    "data.campaign": ("Campaign", "Scene"),
+    "data.datamodule": ("SceneDataModule",),
+    "data.splits": (
+        "AllSplit",
+        "BalancedSplit",
+        "CountSplit",
+        "FoldSplit",
+        "ImageSplit",
+        "MaskSplit",
+        "RandomSplit",
+        "SpatialSplit",
+        "SplitRule",
+    ),
+    "engine.method": ("Method",),
     "errors": ("InputError",),
-    "runs.evaluate": ("evaluate",),
+    "io.benchmarks.load": ("load_scene",),
+    "io.custom": ("open_campaign", "open_scene"),
+    "io.raster": ("open_cube",),
     "models": ("create_model",),
+    "models.classical.pixel": ("PixelClassifier",),
+    "models.patch": ("PatchMethod",),
+    "models.recipe": ("Recipe",),
+    "models.reducer": ("Reducer",),
+    "runs.evaluate": ("evaluate",),
     "runs.finetune": ("fine_tuning",),
-    "runs.run": ("train",),
+    "runs.train": ("train",),
 }
 __all__ = [
     "AllSplit",
+    "BalancedSplit",
     "Campaign",
     "CountSplit",
     "FoldSplit",
+    "ImageSplit",
     "InputError",
     "MaskSplit",
+    "Method",
+    "PatchMethod",
+    "PixelClassifier",
     "RandomSplit",
+    "Recipe",
+    "Reducer",
     "Scene",
     "SceneDataModule",
     "SpatialSplit",
+    "SplitRule",
     "create_model",
     "evaluate",
     "export_onnx",

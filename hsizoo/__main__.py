@@ -1,4 +1,4 @@
-from hsizoo.commands import main
+from hsizoo.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -16,3 +16,8 @@ def headings(group: str) -> dict[str, list[str]]:
         return [line[2:] for line in lines if "@package" not in line]
 
     return {path.stem: heading(path) for path in sorted((CONF / group).glob("*.yaml"))}
+
+
+def options(group: str) -> dict[str, str]:
+    """The choices of a config group, each with the comment that describes it."""
+    return {name: lines[0] if lines else "" for name, lines in headings(group).items()}

@@ -17,8 +17,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hsizoo.errors import InputError
-from hsizoo.io.labels import read_labels
-from hsizoo.io.readers import open_cube
+from hsizoo.io.labels.classes import read_labels
+from hsizoo.io.raster import open_cube
 from tests import exports, forms
 
 MEMORY, SECONDS = 3 * 2**30, 20

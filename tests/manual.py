@@ -17,17 +17,17 @@ from rasterio.features import shapes
 
 import hsizoo
 from hsizoo import models
-from hsizoo.commands import VERBS, build, main, train
+from hsizoo.cli import VERBS, build, main, train
 from hsizoo.data.cube import Cube
-from hsizoo.io.catalog import CATALOG
-from hsizoo.io.maps.layer import write_layer
-from hsizoo.io.readers.features import read_features
+from hsizoo.io.benchmarks.catalog import CATALOG
+from hsizoo.io.vector.features import read_features
+from hsizoo.io.write.vectors import write_layer
 from tests import campaigns, forms
 from tests.zoo import fitted
 
-# These are built but not trained; an SVM takes their place. tests/commands/test_every_model.py trains each.
+# These are built but not trained; an SVM takes their place. tests/cli/test_every_model.py trains each.
 SLOW = {"cacftnet", "dbda", "hybridsn", "mdhanet", "msdan", "res_ae3d", "simpoolformer", "spectralformer", "ssrn"}
-STAND_IN = {"_target_": "hsizoo.models.linear.PixelSVM"}
+STAND_IN = {"_target_": "hsizoo.models.classical.linear.PixelSVM"}
 ON_THIS_MACHINE = {"accelerator": "cpu", "devices": 1, "strategy": "auto", "enable_progress_bar": False}
 PIECES = re.compile(r"^```(\w*)\n(.*?)^```|`((?:\w+=\S+ )*(?:python -m )?hsizoo\s[^`]+)`", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:\$ )?(?:\w+=\S+ )*(?:python -m |\S*/)?hsizoo\s+(.*)", re.DOTALL)

@@ -109,7 +109,7 @@ def use(name):
     """A run with its page, a map with its novelty, scores, and fine-tuning with folds, through the command line."""
     from lightning import Trainer
 
-    from hsizoo.commands import main
+    from hsizoo.cli import main
     from tests.zoo import small_settings, toy_arrays
 
     def trainer(**options):

@@ -25,7 +25,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
 
 
 def test_the_quick_verbs_import_no_torch():
-    program = "import sys; from hsizoo.commands import main; main(['list']); main(['train', '--help']);"
+    program = "import sys; from hsizoo.cli import main; main(['list']); main(['train', '--help']);"
     subprocess.run([sys.executable, "-c", program + "assert 'torch' not in sys.modules"], check=True)
 
 

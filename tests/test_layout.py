@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -12,21 +13,22 @@ PACKAGE = Path(__file__).parents[1] / "hsizoo"
 # A part may import from itself and from the lines below its own.
 ORDER = [
     {"__main__"},
-    {"commands"},
+    {"cli"},
     {"reports"},
     {"runs"},
     {"checkpoint"},
     {"models"},
     {"engine"},
-    {"scores"},
-    {"data", "io", "kernels", "layers"},
+    {"evaluation"},
+    {"data", "io", "preprocessing", "recognition"},
+    {"kernels", "layers"},
     {"references"},
-    {"configs", "errors", "notices", "progress", "text", "__version__"},
+    {"configs", "errors", "hashing", "notices", "progress", "text", "__version__"},
 ]
-# The readers build data's cubes and scenes, and a kernel stands in for a layer. So these pairs know each other.
-PARTNERS = [{"data", "io"}, {"kernels", "layers"}]
-# These import no other part of the zoo, or only the errors, so any part may use them.
-LEAVES = ("hsizoo.errors", "hsizoo.engine.compat", "hsizoo.models.recipe")
+# The readers build data's cubes, which the DataModule has preprocessed and recognised. A kernel stands in for a layer.
+PARTNERS = [{"data", "io", "preprocessing", "recognition"}, {"kernels", "layers"}]
+# These import nothing from their own part or above it, so any part may use them.
+LEAVES = ("hsizoo.errors", "hsizoo.engine.compat", "hsizoo.models.recipe", "hsizoo.checkpoint.training_info")
 LEVEL = {part: level for level, parts in enumerate(ORDER) for part in parts}
 HYDRA = {"hydra", "omegaconf"}
 
@@ -58,8 +60,8 @@ def test_a_part_imports_only_what_lies_below_it(own):
     def allowed(name):
         library = name.partition(".")[0]
         if library != "hsizoo":
-            return own == "commands" or library not in HYDRA
-        if part(name) == own or {own, part(name)} in PARTNERS or name.startswith(LEAVES):
+            return own == "cli" or library not in HYDRA
+        if part(name) == own or any({own, part(name)} <= each for each in PARTNERS) or name.startswith(LEAVES):
             return True
         return own not in ("kernels", "layers") and LEVEL.get(part(name), -1) > LEVEL[own]
 
@@ -75,7 +77,7 @@ def test_no_modules_import_each_other_in_a_circle():
     TopologicalSorter(graph).prepare()
 
 
-@pytest.mark.parametrize("path", sorted(PACKAGE.glob("models/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(PACKAGE.glob("models/**/*.py")), ids=lambda path: path.name)
 def test_a_model_file_has_no_lightning_hook_device_test_or_backward_pass(path):
     tree = list(ast.walk(ast.parse(path.read_text("utf-8"))))
     defined = {node.name for node in tree if isinstance(node, ast.FunctionDef)} - {"__init__", "forward"}
@@ -97,3 +99,8 @@ def test_the_private_names_of_torch_and_lightning_are_in_one_file():
         libraries = [name for name in imports(path) if name.startswith(("torch", "lightning"))]
         assert not [name for name in libraries if "._" in name], path
         assert not (libraries and used & private), path
+
+
+def test_no_folder_is_a_heap():
+    sizes = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.name != "__init__.py")
+    assert max(sizes.values()) <= 20, sizes.most_common(1)

@@ -15,11 +15,11 @@ from lightning.pytorch.accelerators import MPSAccelerator
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hsizoo as zoo
-from hsizoo.commands import main
-from hsizoo.engine import callback, devices, memory
-from hsizoo.io.atomic import staged
+from hsizoo.cli import main
+from hsizoo.engine import callback, devices
+from hsizoo.io.write.atomic import staged
 from hsizoo.kernels import triton_support
-from tests.commands.conftest import hsizoo, toy  # noqa: F401
+from tests.cli.conftest import hsizoo, toy  # noqa: F401
 from tests.zoo import MODELS, quiet_trainer, small_model, toy_scene
 
 CARD = torch.device("cuda", 0)
@@ -105,12 +105,12 @@ def test_windows_gets_a_cap_on_card_memory(monkeypatch, system, capped):
     ],
 )
 def test_a_default_batch_is_divided_to_fit_6_gb(monkeypatch, caplog, name, settings, bfloat16, taken):
-    monkeypatch.setattr(memory, "card_bytes", lambda _: 0.9 * 6 * 2**30)
-    monkeypatch.setattr(memory, "has_bfloat16", lambda _: bfloat16)
+    monkeypatch.setattr(devices, "card_bytes", lambda _: 0.9 * 6 * 2**30)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda _: bfloat16)
     model = zoo.create_model(name, 36, 3, **settings)
     model.prepare(zoo.SceneDataModule(toy_scene(), zoo.RandomSplit(0.3)))
     before = {key: tensor.clone() for key, tensor in model.state_dict().items()}, torch.get_rng_state()
-    changed = memory.fit_batch_to_card(model, CARD)
+    changed = devices.fit_batch_to_card(model, CARD)
     assert (model.recipe.batch_size, model.recipe.accumulate) == taken
     assert changed == ("would not fit" in caplog.text) == (taken[1] > 1)
     torch.testing.assert_close((model.state_dict(), torch.get_rng_state()), before, rtol=0, atol=0)
@@ -124,8 +124,8 @@ def test_a_divided_batch_trains_as_if_it_had_been_asked_for(monkeypatch):
         return model.state_dict()
 
     asked = weights(batch_size=2, accumulate=16)
-    monkeypatch.setattr(memory, "card_bytes", lambda _: 1)
-    monkeypatch.setattr(callback, "fit_batch_to_card", lambda model, _: memory.fit_batch_to_card(model, CARD))
+    monkeypatch.setattr(devices, "card_bytes", lambda _: 1)
+    monkeypatch.setattr(callback, "fit_batch_to_card", lambda model, _: devices.fit_batch_to_card(model, CARD))
     torch.testing.assert_close(weights(), asked, rtol=0, atol=0)
 
 

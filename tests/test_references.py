@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 import hsizoo
-from hsizoo.commands import main
-from hsizoo.commands.conf import options
+from hsizoo.cli import main
+from hsizoo.configs import options
 from hsizoo.references import Reference, reference
 
 

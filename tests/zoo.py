@@ -6,7 +6,7 @@ from lightning import Trainer, seed_everything
 from omegaconf import OmegaConf
 
 import hsizoo
-from hsizoo.commands.conf import CONF, options
+from hsizoo.configs import CONF, options
 
 MODELS = list(options("model"))
 BANDS = 36

@@ -4,7 +4,7 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 62
 # year: 2024
 # doi: 10.1109/TGRS.2024.3374081
-_target_: hsizoo.models.cacftnet.CACFTNet
+_target_: hsizoo.models.baselines.cacftnet.CACFTNet
 patch: 7
 epochs: 1500
 batch_size: 64

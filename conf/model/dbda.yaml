@@ -4,7 +4,7 @@
 # venue: Remote Sensing 12
 # year: 2020
 # doi: 10.3390/rs12030582
-_target_: hsizoo.models.dbda.DBDA
+_target_: hsizoo.models.baselines.dbda.DBDA
 patch: 9
 epochs: 200
 batch_size: 16

@@ -4,7 +4,7 @@
 # venue: IEEE Geoscience and Remote Sensing Letters 17
 # year: 2020
 # doi: 10.1109/LGRS.2019.2918719
-_target_: hsizoo.models.hybridsn.HybridSN
+_target_: hsizoo.models.baselines.hybridsn.HybridSN
 patch: 25
 components: 30 # whitened principal components; its authors keep 15 on scenes other than Indian Pines
 epochs: 100

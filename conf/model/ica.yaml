@@ -1,6 +1,6 @@
 # Independent components, then a classifier
 # paper: see dpath_ae
-_target_: hsizoo.models.linear.IndependentComponents
+_target_: hsizoo.models.classical.linear.IndependentComponents
 code_size: ${oc.select:paper.code_size,null} # null: a quarter of the bands; experiment=dpath_paper sets the paper's
 classifier: knn # knn, svm or tree
 compare: true # also score the other classifiers on the same codes

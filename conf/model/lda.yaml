@@ -4,6 +4,6 @@
 # venue: Annals of Eugenics 7
 # year: 1936
 # doi: 10.1111/j.1469-1809.1936.tb02137.x
-_target_: hsizoo.models.lda.LDA
+_target_: hsizoo.models.classical.lda.LDA
 shrinkage: 0.01 # of the covariance, from 0 to 1; or auto, for Ledoit and Wolf's estimate
 epochs: 1

@@ -1,6 +1,6 @@
 # Lite-HCNet: two gated units of factorised convolutions, about 3,000 parameters
 # paper: see mdhanet
-_target_: hsizoo.models.lite_hcnet.LiteHCNet
+_target_: hsizoo.models.baselines.lite_hcnet.LiteHCNet
 patch: 19
 components: 15 # whitened principal components
 batch_size: 16

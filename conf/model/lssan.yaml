@@ -1,6 +1,6 @@
 # LSSAN: MobileNetV3's blocks, gated by channel or by likeness to the centre pixel
 # paper: see mdhanet
-_target_: hsizoo.models.lssan.LSSAN
+_target_: hsizoo.models.baselines.lssan.LSSAN
 patch: 19
 components: 16 # whitened principal components
 epochs: 200

@@ -4,6 +4,6 @@
 # venue: Machine Learning 45
 # year: 2001
 # doi: 10.1023/A:1010933404324
-_target_: hsizoo.models.random_forest.RandomForest
+_target_: hsizoo.models.classical.random_forest.RandomForest
 trees: 100
 epochs: 1

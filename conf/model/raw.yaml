@@ -1,6 +1,6 @@
 # A classifier on the scaled bands of one pixel, with no reduction
 # paper: see dpath_ae
-_target_: hsizoo.models.linear.Raw
+_target_: hsizoo.models.classical.linear.Raw
 classifier: knn # knn, svm or tree
 compare: true # also score the other classifiers on the same codes
 neighbours: 5 # that vote, for knn

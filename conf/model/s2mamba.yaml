@@ -4,7 +4,7 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 63
 # year: 2025
 # doi: 10.1109/TGRS.2025.3530993
-_target_: hsizoo.models.s2mamba.S2Mamba
+_target_: hsizoo.models.baselines.s2mamba.S2Mamba
 patch: 7 # its authors take 11 on Pavia University, and 9 on Houston 2013 and LongKou
 width: 64
 dropout: 0.4 # of each branch's values, and of a patch's whole mixture; 0.1 on Pavia University and Houston 2013

@@ -4,6 +4,6 @@
 # venue: Remote Sensing of Environment 44
 # year: 1993
 # doi: 10.1016/0034-4257(93)90013-N
-_target_: hsizoo.models.sam.SpectralAngle
+_target_: hsizoo.models.classical.sam.SpectralAngle
 references: null # mean (of each class) or each (spectrum); null: each for a list of spectra, else mean
 epochs: 1

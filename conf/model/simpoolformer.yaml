@@ -4,7 +4,7 @@
 # venue: Remote Sensing Applications: Society and Environment
 # year: 2025
 # doi: 10.1016/j.rsase.2025.101478
-_target_: hsizoo.models.simpoolformer.SimPoolFormer
+_target_: hsizoo.models.baselines.simpoolformer.SimPoolFormer
 patch: 8 # may be even: the pixel then lies just below and to the right of the middle
 token: 4 # the side of a token, which must divide the patch
 components: 15 # principal components

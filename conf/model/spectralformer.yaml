@@ -4,7 +4,7 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 60
 # year: 2022
 # doi: 10.1109/TGRS.2021.3130716
-_target_: hsizoo.models.spectralformer.SpectralFormer
+_target_: hsizoo.models.baselines.spectralformer.SpectralFormer
 patch: 7 # 1 is the pixel-wise form, which its authors train for 290 epochs without weight decay
 epochs: 300
 batch_size: 64

@@ -1,5 +1,5 @@
 # The zoo's own model, and the one to try first: it learns from its labels how far to look, and fits in seconds
-_target_: hsizoo.models.spreadnet.SpreadNet
+_target_: hsizoo.models.spreadnet.model.SpreadNet
 components: 48 # of the MNF, or as many as there are bands
 dilations: [1, 2, 3, 2, 1, 1] # of the spreading steps; their sum is the radius that a pixel sees
 prototypes: 512 # training pixels that the kernel of contexts keeps; each kernel of pixels keeps half as many

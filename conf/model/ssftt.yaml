@@ -4,7 +4,7 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 60
 # year: 2022
 # doi: 10.1109/TGRS.2022.3144158
-_target_: hsizoo.models.ssftt.SSFTT
+_target_: hsizoo.models.baselines.ssftt.SSFTT
 patch: 13
 components: 30 # whitened principal components
 epochs: 100

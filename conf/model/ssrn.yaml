@@ -4,7 +4,7 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 56
 # year: 2018
 # doi: 10.1109/TGRS.2017.2755542
-_target_: hsizoo.models.ssrn.SSRN
+_target_: hsizoo.models.baselines.ssrn.SSRN
 patch: 7
 epochs: 200
 batch_size: 16

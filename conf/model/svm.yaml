@@ -4,6 +4,6 @@
 # venue: IEEE Transactions on Geoscience and Remote Sensing 42
 # year: 2004
 # doi: 10.1109/TGRS.2004.831865
-_target_: hsizoo.models.linear.PixelSVM
+_target_: hsizoo.models.classical.linear.PixelSVM
 svm_c: 100.0 # the penalty on errors
 epochs: 1

@@ -1,5 +1,5 @@
 # Cross-validation by group. Each polygon or image is scored by a model that has not seen it; then every label trains.
-_target_: hsizoo.data.folds.FoldSplit
+_target_: hsizoo.data.splits.FoldSplit
 folds: 5
 by: null # polygon, image or a column; null: the table's column group, else images if there are enough, else polygons
 gap: 10 # pixels between the sets

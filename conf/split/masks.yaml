@@ -1,5 +1,5 @@
 # Rasters that mark the training and the test pixels.
-_target_: hsizoo.data.masks.MaskSplit
+_target_: hsizoo.data.splits.MaskSplit
 train: ???
 test: null # null: every other labelled pixel
 train_variable: null # the name of the mask, in a file that holds several arrays

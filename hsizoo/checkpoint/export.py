@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from hsizoo import __version__
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
-from hsizoo.io.atomic import staged
-from hsizoo.io.maps import MapCoding
+from hsizoo.io.write import MapCoding
+from hsizoo.io.write.atomic import staged
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Standardise

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hsizoo.data.labels import UNLABELLED
 from hsizoo.data.samples import Samples
-from hsizoo.data.scene import UNLABELLED
-from hsizoo.data.seen import Record
-from hsizoo.data.splits import CountSplit, RandomSplit, SpatialSplit, SplitRule
+from hsizoo.data.splits.rules import CountSplit, RandomSplit, SpatialSplit, SplitRule
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
 from hsizoo.layers.preprocess import PCA, MinMax, Standardise
+from hsizoo.recognition.training import TrainingHashes
 
 
 def adopt(model: Method, tables: dict[str, Tensor]) -> None:
@@ -25,7 +25,9 @@ def adopt(model: Method, tables: dict[str, Tensor]) -> None:
         raise InputError("Its list of training pixels is damaged.")
     assert model.sensor is not None
     model.sensor = replace(model.sensor, usual=_usual(model.preprocess), of_format_1=True)
-    model.seen = [Record.of_positions(digest, Samples.at(*table.long().numpy())) for digest, table in tables.items()]
+    model.seen = [
+        TrainingHashes.of_positions(digest, Samples.at(*table.long().numpy())) for digest, table in tables.items()
+    ]
 
 
 def split_rule(training: dict[str, Any]) -> SplitRule | None:

@@ -1,4 +1,4 @@
-"""A checkpoint's metadata, read and checked without torch and without touching the weights."""
+"""A checkpoint's metadata and checksum, read and checked without torch."""
 
 import hashlib
 import json
@@ -10,12 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import safetensors
 from safetensors import SafetensorError, safe_open
 
-from hsizoo.checkpoint.checksum import FIELD, checksum
 from hsizoo.checkpoint.migrate import migrate_metadata, migrate_tensors
 from hsizoo.checkpoint.sources import Source, fetched, shown
-from hsizoo.data.scene import MAX_CLASSES
+from hsizoo.data.labels import MAX_CLASSES
 from hsizoo.errors import InputError
 
 FORMAT_VERSION = 2
@@ -29,6 +29,8 @@ MAX_ARGUMENT = 2**32  # a seed is the largest whole number that a method takes
 MAX_LIST = 64  # values in one argument
 
 _PICKLES = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+FIELD = "checksum"
 
 
 @dataclass(frozen=True)
@@ -168,3 +170,13 @@ def _is_plain(value: object) -> bool:
     if type(value) is int:
         return abs(value) <= MAX_ARGUMENT
     return value is None or isinstance(value, bool | str) or _is_number(value)
+
+
+def checksum(metadata: dict[str, Any], file: bytes) -> str:
+    """Of all other metadata and of the tensors of a safetensors `file`, in whatever order it holds them."""
+    others = {key: value for key, value in metadata.items() if key != FIELD}
+    digest = hashlib.sha256(json.dumps(json.loads(json.dumps(others)), sort_keys=True).encode())
+    for name, tensor in sorted(safetensors.deserialize(file), key=lambda named: named[0]):
+        digest.update(json.dumps([name, tensor["dtype"], tensor["shape"]]).encode())
+        digest.update(tensor["data"])
+    return digest.hexdigest()

@@ -13,18 +13,16 @@ from torch import Tensor
 
 from hsizoo import __version__
 from hsizoo.checkpoint import format_1
-from hsizoo.checkpoint.checksum import FIELD, checksum
-from hsizoo.checkpoint.code import code_digest
-from hsizoo.checkpoint.header import FORMAT_VERSION, KEY, NOVELTY, SCENE, SEEN, Header, open_checkpoint
+from hsizoo.checkpoint.code import Probe, code_digest, probe, same_outputs
+from hsizoo.checkpoint.header import FIELD, FORMAT_VERSION, KEY, NOVELTY, SCENE, SEEN, Header, checksum, open_checkpoint
 from hsizoo.checkpoint.meta_check import check_on_meta_device
 from hsizoo.checkpoint.migrate import migrate_tensors
-from hsizoo.checkpoint.probe import Probe, probe, same_outputs
 from hsizoo.checkpoint.sources import Source
 from hsizoo.engine.compat import uncompiled
 from hsizoo.engine.method import Method
-from hsizoo.engine.novelty import Novelty
 from hsizoo.errors import InputError
-from hsizoo.io.atomic import staged
+from hsizoo.evaluation.novelty import Novelty
+from hsizoo.io.write.atomic import staged
 from hsizoo.models import build, create_model, methods
 from hsizoo.text import printable
 

@@ -4,18 +4,59 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from hsizoo.data.cube import Cube, Grid
-from hsizoo.data.cube_sample import CubeSample
-from hsizoo.data.ground import Ground, components
-from hsizoo.data.legends import join_legends
+from hsizoo.data.cube import Cube, Grid, windows
+from hsizoo.data.labels import UNLABELLED, Labels, Legend, Masks, join_legends
+from hsizoo.data.mosaics import Mosaics, components
 from hsizoo.data.samples import Samples
-from hsizoo.data.scene import UNLABELLED, Labels, Legend, Masks, Scene
 from hsizoo.errors import InputError
+from hsizoo.preprocessing.statistics import CubeSample
+
+ALL_PIXELS = 2**17  # of all specimens together, by default
+FEWEST, MOST = 128, 4096  # of one specimen
+SQUARE = 8  # pixels are taken in squares of this side, since a window model holds the surroundings of each
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    name: str
+    cube: Cube
+    labels: Labels
+    rgb: tuple[int, int, int] | None = None  # the bands of its false-colour picture
+    masks: Masks | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        cube: Any,
+        labels: Any,
+        *,
+        name: str = "custom",
+        names: Mapping[int, str] | None = None,
+        wavelengths: Sequence[float] | None = None,
+    ) -> Self:
+        """A rows x cols x bands array with a rows x cols array of class ids, in which ids below 1 are unlabelled."""
+        ids = np.nan_to_num(np.asarray(labels))
+        if (ids != ids.round()).any():
+            raise InputError("Class ids must be whole numbers.")
+        source = Cube.from_array(cube, wavelengths=None if wavelengths is None else tuple(map(float, wavelengths)))
+        return cls(name, source, Labels.from_ids(ids, ids > 0, names))
+
+    @cached_property
+    def cube_sample(self) -> CubeSample:
+        return CubeSample.of(self.cube)
+
+    def __post_init__(self) -> None:
+        if self.labels.index.shape != self.cube.shape[:2]:
+            raise InputError(
+                f"The labels of {self.name} are {self.labels.index.shape} pixels, "
+                f"but its cube is {self.cube.shape[:2]}."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +201,7 @@ def gather(
     """The samples of all images, in groups that are numbered from 0, and the number that each group had in `parts`.
 
     Pixels whose group is -1 are grouped by connected region. Groups of one class that share ground become one.
-    `planes` are those of `Ground.of`, and `kind` is that of the groups, if it is known.
+    `planes` are those of `Mosaics.of`, and `kind` is that of the groups, if it is known.
     """
     grids = [image.cube.grid for image in images]
     samples = Samples.joined([replace(part, images=np.full(len(part), n)) for n, part in enumerate(parts)])
@@ -170,7 +211,7 @@ def gather(
     if kind == "specimen" and len({(grid.crs, grid.transform) for grid in grids}) == 1:
         grids = [Grid(grid.rows, grid.cols) for grid in grids]  # one place for all is the scanner's, not theirs
     places = range(len(images)) if planes is None else planes
-    samples = replace(samples, ground=Ground.of(grids, [places[first] for first in _originals(images)]))
+    samples = replace(samples, ground=Mosaics.of(grids, [places[first] for first in _originals(images)]))
     groups, loose = samples.groups.copy(), samples.groups < 0
     groups[loose] = samples[loose].regions() + groups.max(initial=0) + 1
     if samples.ground:
@@ -195,3 +236,19 @@ def _originals(images: Sequence[Image]) -> list[int]:
     for number in (number for numbers in alike.values() if len(numbers) > 1 for number in numbers):
         firsts[number] = seen.setdefault(CubeSample.of(images[number].source).digest, number)
     return firsts
+
+
+def pixels_each(specimens: int) -> int:
+    return int(np.clip(ALL_PIXELS // specimens, FEWEST, MOST))
+
+
+def pixels_of(cube: Cube, most: int, group: int) -> Samples:
+    """Its pixels with data or, if they are more than `most`, that many from squares scattered over them."""
+    has_data = np.zeros(cube.shape[:2], bool)
+    for window in windows(cube):
+        has_data[window] = (np.abs(cube.read(*window)) > 0).any(-1)
+    rows, cols = np.nonzero(has_data)
+    squares = np.random.default_rng(0).random((cube.grid.rows // SQUARE + 1, cube.grid.cols // SQUARE + 1))
+    chosen = np.sort(np.argsort(squares[rows // SQUARE, cols // SQUARE], kind="stable")[:most])
+    pixels = Samples.at(rows[chosen], cols[chosen], np.zeros(len(chosen), np.int64))
+    return replace(pixels, groups=np.full(len(chosen), group))

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from hsizoo.data.cube import Cube
+from hsizoo.data.pixels import by_window
 from hsizoo.data.samples import Samples
-from hsizoo.data.spectra_at import by_window
 from hsizoo.data.tiles import Tiler
 from hsizoo.errors import InputError
 

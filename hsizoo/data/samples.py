@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from hsizoo.data.ground import Ground, components
-from hsizoo.data.scene import UNLABELLED
+from hsizoo.data.labels import UNLABELLED
+from hsizoo.data.mosaics import Mosaics, components
 
 _COLUMNS = "rows", "cols", "targets", "images", "groups"
 _FAR = 2**32  # pixels; no raster is as large, so images that are set this far apart never come near each other
@@ -28,7 +28,7 @@ class Samples:
     images: np.ndarray  # counted from 0
     groups: np.ndarray  # equal for the samples of one polygon, region, image or specimen
     located: bool = True
-    ground: Ground | None = None  # set where some of the images overlap or adjoin
+    ground: Mosaics | None = None  # set where some of the images overlap or adjoin
 
     @classmethod
     def at(cls, rows: np.ndarray, cols: np.ndarray, targets: np.ndarray) -> Self:

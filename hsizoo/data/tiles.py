@@ -9,9 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hsizoo.data.cube import Cube
-from hsizoo.data.spectra_at import stored_pixels
-from hsizoo.data.windows import windows
+from hsizoo.data.cube import Cube, windows
+from hsizoo.data.pixels import stored_pixels
 
 Border = Literal["zeros", "mirror"]
 

@@ -6,12 +6,11 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
-from hsizoo.data.module import SceneDataModule
-from hsizoo.engine.devices import leave_mps
-from hsizoo.engine.fast_loop import FastLoop, nothing_could_tell
-from hsizoo.engine.memory import fit_batch_to_card
+from hsizoo.data.datamodule import SceneDataModule
+from hsizoo.engine.devices import fit_batch_to_card, leave_mps
+from hsizoo.engine.fast.loop import FastLoop, can_use_fast_loop
+from hsizoo.engine.metrics import RunningTotals, loss_and_oa
 from hsizoo.engine.overrides import only_looks
-from hsizoo.engine.tally import Tally, loss_and_oa
 from hsizoo.errors import InputError
 from hsizoo.kernels.triton_support import keep_torch_off_broken_triton
 from hsizoo.layers.batch_norm import BatchNorm, learning_norms
@@ -30,7 +29,9 @@ class Engine(Callback):
         leave_mps(trainer)
         keep_torch_off_broken_triton(trainer.strategy.root_device)
         data = trainer.datamodule  # type: ignore[attr-defined]
-        model.tallies = {part: Tally(model.classes, trainer.strategy.root_device) for part in ("train", "val", "test")}
+        model.tallies = {
+            part: RunningTotals(model.classes, trainer.strategy.root_device) for part in ("train", "val", "test")
+        }
         if isinstance(data, SceneDataModule):
             if stage == "fit":
                 model.prepare(data)
@@ -75,7 +76,7 @@ class Engine(Callback):
         settled = all(map(only_looks, trainer.callbacks))  # type: ignore[attr-defined]
         if self.first_epoch or not settled:
             self.norms = learning_norms(model)
-            fast = (self.first_epoch or self.fast_loop) and model.takes_steps and nothing_could_tell(trainer)
+            fast = (self.first_epoch or self.fast_loop) and model.takes_steps and can_use_fast_loop(trainer)
             self.fast_loop = FastLoop(trainer) if fast else None
         self.first_epoch = False
 

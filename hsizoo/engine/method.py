@@ -12,32 +12,31 @@ from lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
+from hsizoo.checkpoint.training_info import from_arrays, to_arrays
 from hsizoo.data.cube import Cube
-from hsizoo.data.cube_sample import CubeSample
-from hsizoo.data.learning import robust_sample, sensor_of, with_record
-from hsizoo.data.loaders import Batching, chunks
-from hsizoo.data.module import SceneDataModule
+from hsizoo.data.datamodule import Batching, SceneDataModule, chunks
+from hsizoo.data.labels import MAX_CLASSES, Legend
 from hsizoo.data.patches import PatchDataset, augment
 from hsizoo.data.samples import Samples
-from hsizoo.data.scene import MAX_CLASSES, Legend
-from hsizoo.data.scene_arrays import from_arrays, to_arrays
-from hsizoo.data.seen import Record, is_own_scene, recognise
-from hsizoo.data.sensor import Sensor
 from hsizoo.data.tiles import Border, Tile, Tiler
 from hsizoo.engine.callback import Engine
 from hsizoo.engine.compat import has_bfloat16
-from hsizoo.engine.confidence import probabilities
-from hsizoo.engine.novelty import Novelty
+from hsizoo.engine.metrics import RunningTotals
 from hsizoo.engine.overrides import package_of
-from hsizoo.engine.tally import Tally
 from hsizoo.engine.tile_outputs import tile_outputs
+from hsizoo.engine.training_info import robust_sample, sensor_of, with_record
 from hsizoo.errors import InputError, check_range
-from hsizoo.io.maps import NODATA, MapCoding
+from hsizoo.evaluation.calibration import probabilities
+from hsizoo.evaluation.novelty import Novelty
+from hsizoo.io.write import NODATA, MapCoding
 from hsizoo.kernels.drop_ins import use_drop_ins
 from hsizoo.layers.batch_norm import BatchNorm, evaluating, learning_norms, refresh_batch_norm
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Standardise
+from hsizoo.preprocessing.bands import InputSpec
+from hsizoo.preprocessing.statistics import CubeSample
 from hsizoo.progress import progress_bar
+from hsizoo.recognition.training import TrainingHashes, is_own_scene, recognise
 
 if TYPE_CHECKING:
     from hsizoo.models.recipe import Recipe
@@ -80,8 +79,8 @@ class Method(LightningModule):
         self.preprocess, self.classes, self.margin, self.recipe = preprocess, classes, margin, recipe
         self.register_buffer("class_weights", None, persistent=False)
         self.legend = Legend.of(range(1, classes + 1))
-        self.sensor: Sensor | None = None  # known once the preprocessing is fitted
-        self.seen: list[Record] = []  # of each fit, what recognises the pixels that it learnt from
+        self.sensor: InputSpec | None = None  # known once the preprocessing is fitted
+        self.seen: list[TrainingHashes] = []  # of each fit, what recognises the pixels that it learnt from
         self.gap = 0  # how far its split kept the test pixels from them
         self.corrections: tuple[str, ...] = ()  # the references and the mask that its input needs
         self.of_specimens = False  # whether it has learnt one class for each whole image
@@ -91,7 +90,7 @@ class Method(LightningModule):
         self.training_set: PatchDataset | None = None
         self.history: list[dict[str, float]] = []  # each epoch's losses and accuracies
         self.held_out: dict[str, float] = {}  # those of the present epoch that are not from training
-        self.tallies: dict[str, Tally] = {}
+        self.tallies: dict[str, RunningTotals] = {}
         self.steps_taken = False  # whether the fast loop has already learnt from the Trainer's present batch
         self._logs = True
         self._random_state: dict[str, Tensor] = {}
@@ -336,14 +335,14 @@ class Method(LightningModule):
             return self.preprocess(torch.from_numpy(values).to(self.preprocess.shift))
 
     def match(self, cube: Any, scale: float | None = None, match: bool = True) -> Cube:
-        """A `Cube` or an array in the bands and the radiometry that the model was trained on (see `Sensor.match`)."""
+        """A `Cube` or an array in the bands and the radiometry that the model was trained on."""
         source = cube if isinstance(cube, Cube) else Cube.from_array(cube)
         sensor = self._fitted_sensor()
         if scale is None and is_own_scene(source, sensor, self.seen):
             return source.as_format_1()
         return sensor.match(source, self.preprocess.used.cpu().numpy(), scale, match)
 
-    def _fitted_sensor(self) -> Sensor:
+    def _fitted_sensor(self) -> InputSpec:
         if self.sensor is None:
             raise InputError(
                 f"This {self.name} has not been trained yet. A loop of your own starts with prepare(data)."
@@ -417,7 +416,7 @@ class Method(LightningModule):
         ids, listed = tuple(description["class_ids"]), description.get("class_colours", ())
         colours = {id_: tuple(colour) for id_, colour in zip(ids, listed, strict=False) if colour}
         self.legend = Legend(ids, tuple(description["class_names"]), colours)
-        sensor = Sensor(wavelengths and tuple(wavelengths), description["magnitude"])
+        sensor = InputSpec(wavelengths and tuple(wavelengths), description["magnitude"])
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         self.sensor, self.seen = from_arrays(sensor, arrays, self.preprocess.used.cpu().numpy())
         self.gap, self.origin = description["gap"], description.get("origin")

@@ -26,7 +26,7 @@ STEP_HOOKS = (
     *("on_before_optimizer_step", "on_train_batch_end"),
 )
 PROGRESS_BARS = TQDMProgressBar, RichProgressBar
-ONLOOKERS = *PROGRESS_BARS, EarlyStopping, ModelCheckpoint, ModelSummary, RichModelSummary
+READ_ONLY_CALLBACKS = *PROGRESS_BARS, EarlyStopping, ModelCheckpoint, ModelSummary, RichModelSummary
 
 
 def package_of(definition: Any) -> str:
@@ -79,7 +79,9 @@ def watches_steps(callback: Callback) -> bool:
 def only_looks(callback: Callback) -> bool:
     """Whether the callback is known to leave the model's code and the optimiser's settings as they are."""
     return (
-        type(callback) in ONLOOKERS or getattr(callback, "only_looks", False) or package_of(type(callback)) == "hsizoo"
+        type(callback) in READ_ONLY_CALLBACKS
+        or getattr(callback, "only_looks", False)
+        or package_of(type(callback)) == "hsizoo"
     )
 
 

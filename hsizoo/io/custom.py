@@ -9,25 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from hsizoo.data.campaign import Campaign, Image
-from hsizoo.data.corrections import masked, scaled, within
+from hsizoo.data.campaign import Campaign, Image, Scene, pixels_each, pixels_of
 from hsizoo.data.samples import Samples
-from hsizoo.data.scene import Scene
-from hsizoo.data.specimens import pixels_each, pixels_of
 from hsizoo.errors import InputError, check_range
-from hsizoo.io.campaign_labels import CampaignLabels, LabelSettings
 from hsizoo.io.images import ImageOpener
-from hsizoo.io.labels import Names
-from hsizoo.io.listing import Paths, stem
-from hsizoo.io.manifest import Entry, list_entries, table_entries, without_waived
-from hsizoo.io.maps.colours import recoloured
-from hsizoo.io.readers.cubes import Wavelengths
-from hsizoo.io.readers.features import is_vector
-from hsizoo.io.readers.formats import existing_file, open_variables
-from hsizoo.io.readers.planes import plane_shape
-from hsizoo.io.readers.variable import Variable, named
-from hsizoo.io.spectra import Spectra, read_spectra
-from hsizoo.io.table import Table, read_table
+from hsizoo.io.labels.campaign import CampaignLabels, LabelSettings
+from hsizoo.io.labels.classes import Names
+from hsizoo.io.labels.colours import recoloured
+from hsizoo.io.raster.cubes import Wavelengths
+from hsizoo.io.raster.formats import existing_file, open_variables
+from hsizoo.io.raster.planes import plane_shape
+from hsizoo.io.raster.variable import Variable, named
+from hsizoo.io.tables.csv_table import CsvTable, read_table
+from hsizoo.io.tables.manifest import ImageFiles, Paths, list_entries, stem, table_entries, without_waived
+from hsizoo.io.tables.spectra import Spectra, read_spectra
+from hsizoo.io.vector.features import is_vector
+from hsizoo.preprocessing.references import masked, scaled, within
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +102,7 @@ def _of_spectra(listed: Spectra, images: list[Image], settings: LabelSettings) -
 
 
 def _of_images(
-    entries: list[Entry], table: Table | None, opener: ImageOpener, settings: LabelSettings, most: int | None
+    entries: list[ImageFiles], table: CsvTable | None, opener: ImageOpener, settings: LabelSettings, most: int | None
 ) -> Campaign:
     files = [entry.files["labels"] for entry in entries if "labels" in entry.files]
     classes = _specimen_classes(table, entries, settings.column) if table else {}
@@ -148,7 +145,7 @@ def _of_images(
     return replace(campaign, corrections=tuple(needed), choices=choices)
 
 
-def _specimen_classes(table: Table, entries: list[Entry], column: str | None) -> Mapping[str, list[Any]]:
+def _specimen_classes(table: CsvTable, entries: list[ImageFiles], column: str | None) -> Mapping[str, list[Any]]:
     """The table's column that holds one class for each whole image, if any row has no label file."""
     bare = [row for row, entry in enumerate(entries) if "labels" not in entry.files]
     heading = table.find(str(column).casefold()) if column else table.find("class", "category")

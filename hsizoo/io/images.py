@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from hsizoo.data.cache import Shelf, read_once
 from hsizoo.data.campaign import Image
-from hsizoo.data.corrections import masked, reflectance, within
 from hsizoo.data.cube import Cube, Grid
 from hsizoo.errors import InputError
-from hsizoo.io.manifest import Entry
-from hsizoo.io.readers import open_cube
-from hsizoo.io.readers.cubes import find_cube
-from hsizoo.io.readers.features import is_vector, read_features
-from hsizoo.io.readers.formats import existing_file, open_variables
-from hsizoo.io.readers.planes import MISSING, find_plane, read_ids
-from hsizoo.io.shared_shapes import SharedShapes
-from hsizoo.io.shelf import Shelf, read_once
+from hsizoo.io.raster import open_cube
+from hsizoo.io.raster.cubes import find_cube
+from hsizoo.io.raster.formats import existing_file, open_variables
+from hsizoo.io.raster.planes import MISSING, find_plane, read_ids
+from hsizoo.io.tables.manifest import ImageFiles
+from hsizoo.io.vector.features import is_vector, read_features
+from hsizoo.io.vector.rasterize import SharedShapes
+from hsizoo.preprocessing.references import masked, reflectance, within
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class ImageOpener:
         self.pixels = np.zeros(2, np.int64)  # of the cubes that have a mask: those kept, and all
         self.last_is_masked_away = False
 
-    def open(self, entry: Entry, label_shapes: Collection[tuple[int, ...]] = ()) -> Image:
+    def open(self, entry: ImageFiles, label_shapes: Collection[tuple[int, ...]] = ()) -> Image:
         """The size of the labels tells which of a bare array's axes are its rows and columns."""
         source = self._opened("cube", partial(self._cube, existing_file(entry.cube), label_shapes))
         references = [self._reference(role, entry.files.get(role), source) for role in ("white", "dark")]

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hsizoo.engine.compat import onednn_conv3d
-from hsizoo.layers.volume import BandConv, VolumeConv
+from hsizoo.layers.convolutions import BandConv, VolumeConv
 
 CPU_FOLD, GPU_FOLD = 2, 8
 

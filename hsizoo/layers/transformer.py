@@ -4,9 +4,8 @@ Sequences are (tokens, n, width). With the tokens first, mixing them is one matr
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
-
-from hsizoo.layers.attention import attend
 
 WIDTH, HIDDEN, DROPOUT = 64, 8, 0.1
 
@@ -76,3 +75,19 @@ class Fusion(nn.Conv2d):
         for weight, tokens in zip(self.weight[:read, :, 0].unbind(2), sequences, strict=True):
             fused = torch.addmm(fused, weight.contiguous(), tokens.flatten(1))
         return fused.unflatten(1, sequences[0].shape[1:])
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, bias: Tensor | None = None) -> Tensor:
+    """softmax(scale query key^T + bias) value, on (n, heads, tokens, width)."""
+    if not (query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16):
+        return F.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+    # In bfloat16 the CPU's fused kernel takes several times as long as this to go backward.
+    logits = (query * scale) @ key.mT
+    return (logits if bias is None else logits + bias).softmax(-1) @ value
+
+
+def precise_product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right in at least float32: a ranking or an unscaled softmax does not survive bfloat16's 8 bits."""
+    dtype = torch.promote_types(left.dtype, torch.float32)
+    with torch.autocast(left.device.type, enabled=False):
+        return left.to(dtype) @ right.to(dtype)

@@ -11,8 +11,8 @@ from hsizoo.errors import InputError, check_choice
 
 def methods() -> dict[str, type[Method]]:
     """The zoo's methods, and any that the program has defined itself, by name."""
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+        importlib.import_module(module.name)
     return dict(Method.by_name)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.autoencoders import ParallelPaths, VolumeDecoder, VolumeEncoder, dense
-from hsizoo.models.classifiers import CLASSIFIERS
+from hsizoo.models.classical.classifiers import CLASSIFIERS
 from hsizoo.models.recipe import Recipe
 from hsizoo.models.reducer import Reducer
 

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hsizoo.data.balance import FLOOR, at_most, balanced_size
 from hsizoo.data.cube import Cube
-from hsizoo.data.module import SceneDataModule
+from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.patches import PatchDataset
 from hsizoo.data.samples import Samples
-from hsizoo.engine.at_samples import outputs_at
+from hsizoo.data.splits.rules import FLOOR, at_most, balanced_size
+from hsizoo.engine.predictor import outputs_at
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.batches import map_batches
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import MinMax
-from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
+from hsizoo.models.classical.classifiers import CLASSIFIERS, Classifiers
 from hsizoo.models.patch import PatchMethod
 
 JOINT_WIDTH = 64

@@ -4,7 +4,7 @@ import math
 import textwrap
 from typing import Any
 
-from hsizoo.io.maps.class_map import ClassMap
+from hsizoo.evaluation.areas.class_map import ClassMap
 from hsizoo.reports.formats import Cell, Line, Table, text
 from hsizoo.text import one_line
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hsizoo.reports.study import Row, Spread, Study, grouped
+from hsizoo.reports.study.rows import MeanStd, Row, Study, grouped
 from hsizoo.text import one_line
 
 WIDTH = 7.2  # inches
@@ -60,7 +60,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def draw_line(axes: Axes, points: list[tuple[Any, Spread | None]], style: dict[str, Any], band: bool) -> None:
+def draw_line(axes: Axes, points: list[tuple[Any, MeanStd | None]], style: dict[str, Any], band: bool) -> None:
     x, mean, deviation = np.array(sorted((x, y.mean, y.deviation or 0) for x, y in points if y)).T
     axes.plot(x, mean, **style)
     if deviation.any() and band and len(x) > 1:

@@ -13,14 +13,14 @@ from matplotlib.patches import Patch
 from PIL import Image
 
 from hsizoo.data.cube import Grid
-from hsizoo.data.scene import Legend
-from hsizoo.io.maps import palette
-from hsizoo.io.maps.coding import NODATA_COLOUR
-from hsizoo.io.maps.geotiff import gdal
-from hsizoo.reports.collect import Record
+from hsizoo.data.labels import Legend
+from hsizoo.io.write import palette
+from hsizoo.io.write.coding import NODATA_COLOUR
+from hsizoo.io.write.geotiff import gdal
 from hsizoo.reports.drawing import LINE, MAX_NAMED_CLASSES, WIDTH, Chart, place_axes, wrapped
 from hsizoo.reports.preview import FALSE_COLOUR, GROUND_TRUTH, paint, thinning
-from hsizoo.reports.study import Row, Study
+from hsizoo.reports.study.collect import FinishedRun
+from hsizoo.reports.study.rows import Row, Study
 from hsizoo.runs.folder import rival_map
 from hsizoo.text import one_line
 
@@ -51,7 +51,7 @@ def map_grids(study: Study, rows: list[Row]) -> Iterator[Chart]:
         yield Chart("labelled maps", caption, _map_figure(scene | masked, legend))
 
 
-def _title(label: str, record: Record) -> str:
+def _title(label: str, record: FinishedRun) -> str:
     return label + (f", {record.metrics['oa']:.2%}" if record.metrics else "")
 
 
@@ -65,16 +65,16 @@ def _picture(paths: list[Path]) -> np.ndarray | None:
     return None
 
 
-def _has(record: Record, name: str) -> bool:
+def _has(record: FinishedRun, name: str) -> bool:
     """A file of that name which the run does not list is the user's."""
     return name in record.result.get("files", [name]) and (record.folder / name).exists()
 
 
-def _map_name(record: Record) -> str:
+def _map_name(record: FinishedRun) -> str:
     return rival_map(record.variant) if record.variant else "map.tif"
 
 
-def _map(record: Record) -> np.ndarray | None:
+def _map(record: FinishedRun) -> np.ndarray | None:
     import rasterio
 
     rows, cols, _ = record.result["scene"]["shape"]
@@ -113,7 +113,7 @@ def tsne_chart(study: Study, rows: list[Row]) -> Chart | None:
     return Chart("tsne", f"t-SNE of the {pixels}: the spectra, and each model's features.", tsne_figure(panels, legend))
 
 
-def _saved_points(record: Record) -> dict[str, np.ndarray] | None:
+def _saved_points(record: FinishedRun) -> dict[str, np.ndarray] | None:
     try:
         with np.load(record.folder / TSNE_POINTS) as file:
             return {name: file[name] for name in ("before", "after", "targets", "pixels")}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from hsizoo.data.campaign import Scene
 from hsizoo.data.cube import Cube
-from hsizoo.data.scene import Scene
-from hsizoo.io.maps import palette
-from hsizoo.io.maps.coding import NODATA_COLOUR
+from hsizoo.io.write import palette
+from hsizoo.io.write.coding import NODATA_COLOUR
 
 FALSE_COLOUR, GROUND_TRUTH = "false_colour.png", "ground_truth.png"
 _LONGEST = 1024  # pixels; a longer scene is thinned

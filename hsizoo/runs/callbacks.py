@@ -9,10 +9,10 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from hsizoo.data.loaders import Loader
+from hsizoo.data.datamodule import Loader
 from hsizoo.engine.callback import QUICK_REFRESH
-from hsizoo.engine.tally import Tally, loss_and_oa
-from hsizoo.io.atomic import staged
+from hsizoo.engine.metrics import RunningTotals, loss_and_oa
+from hsizoo.io.write.atomic import staged
 from hsizoo.layers.batch_norm import evaluating, learning_norms
 from hsizoo.progress import Report, progress_bar
 
@@ -64,7 +64,7 @@ class TestCurve(Callback):
             return
         self.batches = self.batches or data.test_dataloader()
         pl_module.refresh_batch_norm(learning_norms(pl_module), QUICK_REFRESH)
-        tally = Tally(pl_module.classes, pl_module.device)
+        tally = RunningTotals(pl_module.classes, pl_module.device)
         with evaluating(pl_module), pl_module.unlogged(), torch.no_grad():
             for patches, targets in self.batches:
                 loss, logits = pl_module.batch_loss(patches, targets)

@@ -6,11 +6,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from hsizoo.data.cube import Cube
-from hsizoo.data.module import SceneDataModule
+from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.samples import Samples
 from hsizoo.engine.method import Method
-from hsizoo.runs.held_out import HeldOut
-from hsizoo.scores import accuracy
+from hsizoo.evaluation.held_out import HeldOut
+from hsizoo.evaluation.metrics import accuracy
 
 RIVAL = "rival "  # the prefix of the held-out columns with other classifiers' predictions
 MOST_RIVAL_PIXELS = 2**20  # which every benchmark scene of the D-Path-AE paper is under

@@ -12,29 +12,28 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.campaign import Campaign
-from hsizoo.data.clues import Clues
-from hsizoo.data.learning import robust_sample, sensor_of, with_record
-from hsizoo.data.module import SceneDataModule
-from hsizoo.data.parent import ParentScene
-from hsizoo.data.pooling import image_digests
-from hsizoo.data.radiometry import UNCHANGED
-from hsizoo.data.scene import UNLABELLED
-from hsizoo.data.screening import screened
-from hsizoo.data.seen import recognise
-from hsizoo.data.sensor import Match, Sensor, describe
-from hsizoo.data.splits import AllSplit, Folds, Split
-from hsizoo.engine.at_samples import map_images
+from hsizoo.data.datamodule import SceneDataModule
+from hsizoo.data.labels import UNLABELLED
+from hsizoo.data.splits.rules import AllSplit, Folds, Split
+from hsizoo.engine.predictor import map_images
+from hsizoo.engine.training_info import robust_sample, sensor_of, with_record
 from hsizoo.errors import InputError, check_choice
-from hsizoo.io.catalog import CATALOG
+from hsizoo.evaluation.calibration import reliability
+from hsizoo.evaluation.held_out import HeldOut
+from hsizoo.evaluation.metrics import accuracy
+from hsizoo.io.benchmarks.catalog import CATALOG
 from hsizoo.notices import silenced
-from hsizoo.runs.calibration import reliability
+from hsizoo.preprocessing.bands import InputSpec, Match, describe
+from hsizoo.preprocessing.harmonise import image_digests
+from hsizoo.preprocessing.nodata import screened
+from hsizoo.preprocessing.radiometry import UNCHANGED
+from hsizoo.recognition.labels import LabelFingerprints
+from hsizoo.recognition.training import ParentScene, recognise
 from hsizoo.runs.comparisons import Comparing, rival_maps
 from hsizoo.runs.evaluate import Evaluation, class_positions
-from hsizoo.runs.held_out import HeldOut, examine
 from hsizoo.runs.macs import count_macs
 from hsizoo.runs.matching import check_corrections, corrections_given
-from hsizoo.runs.run import Run
-from hsizoo.scores import accuracy
+from hsizoo.runs.train import Run, examine
 
 # What a result says of the training scene's own test pixels. It moves into `training_scene`.
 OWN_SCORES = "scene", "metrics", "pixels", "leakage", "folds", "specimens", "outside_training", "variants"
@@ -54,7 +53,7 @@ class OtherScene:
         """Of its cubes' values and its labels."""
         return _digest(self.campaign)
 
-    def check(self, data: SceneDataModule, parent: Sensor | None = None, *, refit: bool = False) -> None:
+    def check(self, data: SceneDataModule, parent: InputSpec | None = None, *, refit: bool = False) -> None:
         """Refuse, before any training, a scene that a model of `data` could not be scored on."""
         with self._explained():
             check_choice("test.include_seen", self.include_seen, (True, False))
@@ -67,7 +66,7 @@ class OtherScene:
             if not self.include_seen:
                 every = data.folds.labelled
                 learnt = data.with_split(Split(every, every[:0], every[:0])) if refit or data.rule.refits else data
-                clues = Clues(self.campaign, [each.cube for each in matches], data.clues.used)
+                clues = LabelFingerprints(self.campaign, [each.cube for each in matches], data.clues.used)
                 seen = recognise(with_record([], learnt), clues).pixels
                 if seen is not None and self.campaign.samples.near(seen, 0).all():
                     raise InputError(
@@ -120,10 +119,10 @@ class OtherScene:
         others = rival_maps(model, cubes, maps) if samples.located else {}
         return Run(model, data, maps, others, test, test[:0], model, result)
 
-    def _matches(self, sensor: Sensor, used: np.ndarray) -> list[Match]:
+    def _matches(self, sensor: InputSpec, used: np.ndarray) -> list[Match]:
         """Quietly, since the evaluation gives the same notices."""
         images = self.campaign.images
-        with silenced(logging.getLogger(Sensor.__module__)), silenced(logging.getLogger(screened.__module__)):
+        with silenced(logging.getLogger(InputSpec.__module__)), silenced(logging.getLogger(screened.__module__)):
             return [sensor.find(image.cube, used, self.scale, self.match).lighter(len(images)) for image in images]
 
     def _scene(self, trained: Run, data: SceneDataModule) -> dict[str, Any]:

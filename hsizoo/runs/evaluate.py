@@ -8,20 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from hsizoo.data.campaign import Campaign, Scenes
-from hsizoo.data.clues import Clues
 from hsizoo.data.cube import Cube
-from hsizoo.data.data_filter import report_dropped
-from hsizoo.data.folds import FoldSplit
+from hsizoo.data.labels import UNLABELLED, Legend
+from hsizoo.data.pixels import report_dropped
 from hsizoo.data.samples import Samples
-from hsizoo.data.scene import UNLABELLED, Legend
-from hsizoo.data.seen import recognise
-from hsizoo.data.splits import AllSplit, SplitRule
-from hsizoo.engine.at_samples import outputs_at
+from hsizoo.data.splits.folds import FoldSplit
+from hsizoo.data.splits.rules import AllSplit, SplitRule
 from hsizoo.engine.compat import uncompiled
 from hsizoo.engine.method import Method
+from hsizoo.engine.predictor import outputs_at
 from hsizoo.errors import InputError, check_choice
+from hsizoo.evaluation.leakage import leakage
+from hsizoo.evaluation.metrics import accuracy
+from hsizoo.recognition.labels import LabelFingerprints
+from hsizoo.recognition.training import recognise
 from hsizoo.runs.matching import matched
-from hsizoo.scores import accuracy, leakage
 from hsizoo.text import printable
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Evaluation:
     """The labels that may score a model. All its samples have the model's classes as their targets."""
 
     model: Method
-    clues: Clues  # with the cubes in the model's bands and radiometry
+    clues: LabelFingerprints  # with the cubes in the model's bands and radiometry
     test: Samples
     seen: Samples | None  # what the model has learnt from
     facts: dict[str, Any]  # the part of the result that needs no predictions

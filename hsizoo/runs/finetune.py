@@ -11,16 +11,15 @@ from torch import Tensor
 from hsizoo.checkpoint.header import open_checkpoint
 from hsizoo.checkpoint.sources import Source
 from hsizoo.checkpoint.weights import read_model
-from hsizoo.data.campaign import Campaign, Scenes
-from hsizoo.data.module import SceneDataModule
-from hsizoo.data.parent import ParentScene
-from hsizoo.data.scene import UNLABELLED, Legend, Scene
-from hsizoo.data.seen import recognise
-from hsizoo.data.splits import SpatialSplit, SplitRule
+from hsizoo.data.campaign import Campaign, Scene, Scenes
+from hsizoo.data.datamodule import SceneDataModule
+from hsizoo.data.labels import UNLABELLED, Legend
+from hsizoo.data.splits.rules import SpatialSplit, SplitRule
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.models import build
+from hsizoo.recognition.training import ParentScene, recognise
 from hsizoo.runs.matching import matched, with_ids_of
 from hsizoo.text import printable
 

@@ -15,7 +15,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from hsizoo.data.module import SceneDataModule
+from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.engine.devices import idle_card_advice
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError, check_choice, check_range

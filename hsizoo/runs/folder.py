@@ -1,24 +1,154 @@
-"""A run's folder. `result.json` arrives last, so a folder that has one is complete."""
+"""A run's folder. `result.json` arrives last, so a folder that has one is complete. Nothing that was there is lost."""
 
 import json
+import logging
 import shutil
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
+from filelock import FileLock
 
-from hsizoo.io.maps import write_map
-from hsizoo.io.maps.outputs import RUN_MAP
-from hsizoo.io.maps.verdicts import write_verdicts
-from hsizoo.runs.placing import EARLIER, MAPS, MODEL, RESULT, SPLIT, alone_in, own_name, taking, write_result
+from hsizoo.errors import InputError
+from hsizoo.io.write import write_map
+from hsizoo.io.write.atomic import check_movable, keep_unplaced, staged
+from hsizoo.io.write.outputs import RUN_MAP, reporting, sidecars
+from hsizoo.io.write.tables import write_verdicts
 
 if TYPE_CHECKING:
     from hsizoo.data.campaign import Campaign
-    from hsizoo.runs.run import Run
+    from hsizoo.runs.train import Run
+
+
+log = logging.getLogger(__name__)
+
+RESULT, MODEL, SPLIT = "result.json", "model.safetensors", "split.npz"
+MAPS = "maps"  # holds a map for each image, if there are several
+EARLIER = "earlier"  # holds what other settings left in the same folder
 
 FAILED = "failed.txt"  # why a job of a sweep has no result
+
+
+def check_folder(folder: Path, maps: Iterable[str], *, overwrite: bool = False) -> None:
+    """Refuse a folder where the run's model, result or `maps` would replace a file of the user's, or an open one."""
+    own, needed = _own_files(folder), [RESULT, MODEL, SPLIT, *maps]
+    for name in needed:
+        if (folder / name).is_dir():
+            raise InputError(f"Cannot write {folder / name}: it is a folder.")
+        if not overwrite and _is_foreign_file(folder, name, own):
+            raise InputError(
+                f"{folder / name} is not from a run of hsizoo. Choose another hydra.run.dir, or add overwrite=true to "
+                f"move it into {EARLIER}/."
+            )
+    with reporting(folder):
+        check_movable(folder / name for name in {*needed, *(own or ())})
+
+
+@contextmanager
+def staged_run(folder: Path, needed: Iterable[str]) -> Iterator[Path]:
+    """Yield a place for a run's files. They then go into `folder`, whose earlier run is packed into earlier/.
+
+    A picture or a table whose name one of the user's files has is renamed. The `needed` names are not, since
+    `check_folder` has seen to them.
+    """
+    with ExitStack() as until_placed, staged(folder / RESULT) as last:
+        yield (here := last.parent)
+        until_placed.enter_context(locked(folder))
+        own, fixed = _own_files(folder, here), {RESULT, MODEL, SPLIT, *needed}
+        fixed |= {file.relative_to(folder).as_posix() for name in fixed for file in sidecars(folder / name)}
+        for name in set(files_in(here)) - fixed:
+            if _is_foreign_file(folder, name, own):
+                other = (here / name).rename((here / name).with_stem(f"{Path(name).stem}.run"))
+                log.warning("%s is not from a run, so this run's is called %s.", folder / name, other.name)
+        result = json.loads(last.read_bytes())
+        write_result(last, result | {"files": [name for name in files_in(here) if name != RESULT]})
+        try:
+            _set_aside(folder, files_in(here))
+        except OSError as error:
+            raise keep_unplaced(here, folder / RESULT, error) from error
+
+
+def write_result(path: Path, result: dict[str, Any]) -> None:
+    with staged(path) as partial:
+        partial.write_text(json.dumps(result, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def files_in(folder: Path) -> list[str]:
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+
+
+def own_name(name: str) -> str:
+    """A name from a result's `files`, which cannot lead out of the run's folder."""
+    return f"{MAPS}/{Path(name).name}" if name.startswith(f"{MAPS}/") else Path(name).name
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Runs that end together take turns, so that the second finds the first whole and packs it."""
+    with FileLock(lock := folder / ".lock"):
+        yield
+        with suppress(OSError):  # on Windows the library removes it
+            lock.unlink()
+
+
+def _listed(result: Path) -> tuple[str, set[str]]:
+    """A result's fingerprint and files, even if some of them are gone."""
+    try:
+        fields = json.loads(result.read_bytes())
+        return str(fields.get("fingerprint", "")), {RESULT, *map(own_name, fields["files"])}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return "", set()
+
+
+def _own_files(folder: Path, coming: Path | None = None) -> set[str] | None:
+    """Those that runs have put there, also one that was killed while it did so. None if a run has lost its list."""
+    results = [folder / RESULT, *(file for file in folder.glob(f".partial-*/{RESULT}") if file.parent != coming)]
+    placed = [names for result in results if (names := _listed(result)[1]) and not (result.parent / MODEL).exists()]
+    own = _listed(results[0])[1].union(*placed)
+    if not own and is_zipfile(folder / SPLIT):
+        with ZipFile(folder / SPLIT) as split:
+            return None if "class_ids.npy" in split.namelist() else own
+    return own
+
+
+def _is_foreign_file(folder: Path, name: str, own: set[str] | None) -> bool:
+    return own is not None and name not in own and (folder / name).is_file()
+
+
+def _set_aside(folder: Path, coming: list[str]) -> None:
+    """Pack an earlier run, and any other file about to be replaced, into earlier/.
+
+    The overviews and statistics that a GIS has added to its maps go with it, or they would show in place of the new.
+    """
+    fingerprint, earlier = _listed(folder / RESULT)
+    names = {*coming, *earlier}
+    names |= {file.relative_to(folder).as_posix() for name in names for file in sidecars(folder / name)}
+    if not (present := {name for name in names if (folder / name).is_file()}):
+        return
+    check_movable(folder / name for name in present)
+    stem = Path(fingerprint[:12] or time.strftime("%Y-%m-%d-%H-%M-%S")).name
+    archives = (folder / EARLIER / f"{stem}{end}.zip" for end in chain([""], (f"-{n}" for n in count(2))))
+    archive = next(path for path in archives if not path.exists() or _holds(path, folder, present))
+    with staged(archive) as partial, ZipFile(partial, "w", strict_timestamps=False) as packed:
+        for name in present:
+            packed.write(folder / name, name)
+    log.warning("What %s held before is now in %s/%s.", folder, EARLIER, archive.name)
+    for name in [RESULT, *(present - set(coming))]:
+        (folder / name).unlink(missing_ok=True)
+
+
+def _holds(archive: Path, folder: Path, names: set[str]) -> bool:
+    """Whether an archive has just these files as they are, as it does after its run has been brought back."""
+    if not is_zipfile(archive):
+        return False
+    with ZipFile(archive) as packed:
+        return set(packed.namelist()) == names and all(packed.read(n) == (folder / n).read_bytes() for n in names)
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:
@@ -33,10 +163,10 @@ def read_result(folder: Path) -> dict[str, Any] | None:
 def write_run(folder: Path, run: "Run", draw: Callable[[Path, "Run"], None], trained: "Run | None" = None) -> None:
     """`draw` adds the run's pictures to the folder that it is given. A cross-scene run was `trained` elsewhere."""
     from hsizoo.checkpoint.weights import save
-    from hsizoo.runs.pooled_scores import specimen_votes
+    from hsizoo.evaluation.held_out import specimen_votes
 
     result, campaign = run.result, run.data.campaign
-    with taking(folder, [names[0] for names in map_names(campaign).values()]) as here:
+    with staged_run(folder, [names[0] for names in map_names(campaign).values()]) as here:
         save(run.model, here / MODEL, _shareable(trained or run))
         maps = {name: (image, run.maps[image]) for image, names in map_names(campaign).items() for name in names}
         maps |= {rival_map(kind): (0, index) for kind, index in run.rival_maps.items()}
@@ -112,7 +242,7 @@ def find_finished(
         archive = place / EARLIER / f"{fingerprint[:12]}.zip"
         if not twin_in(place) and not archive.exists():
             continue
-        with taking(folder, maps) as here, alone_in(place):  # whose own job may be setting it aside just now
+        with staged_run(folder, maps) as here, locked(place):  # whose own job may be setting it aside just now
             if twin := twin_in(place):
                 for name in map(own_name, (RESULT, *twin["files"])):
                     (here / name).parent.mkdir(exist_ok=True)

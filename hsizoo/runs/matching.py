@@ -7,25 +7,25 @@ from dataclasses import replace
 import numpy as np
 
 from hsizoo.data.campaign import Campaign
-from hsizoo.data.clues import Clues
-from hsizoo.data.scene import UNLABELLED, Legend
-from hsizoo.data.screening import screened
-from hsizoo.data.sensor import Match, Sensor
+from hsizoo.data.labels import UNLABELLED, Legend
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
 from hsizoo.notices import once_each
+from hsizoo.preprocessing.bands import InputSpec, Match
+from hsizoo.preprocessing.nodata import screened
+from hsizoo.recognition.labels import LabelFingerprints
 
 
 def matched(
     model: Method, campaign: Campaign, scale: float | None, match: bool = True, *, to_learn: bool = False
-) -> tuple[Clues, list[Match]]:
+) -> tuple[LabelFingerprints, list[Match]]:
     """The campaign with every cube in the model's bands and radiometry, and how each got there.
 
     Each image's `source` stays as it was. Ground that the model is `to_learn` need not resemble what it knows.
     """
     check_corrections(model.corrections, corrections_given(campaign), "data.")
     images, matches, used = [], [], model.preprocess.used.cpu().numpy()
-    with once_each(logging.getLogger(Sensor.__module__)), once_each(logging.getLogger(screened.__module__)):
+    with once_each(logging.getLogger(InputSpec.__module__)), once_each(logging.getLogger(screened.__module__)):
         for image in campaign.images:
             try:
                 if to_learn and model.sensor:
@@ -37,7 +37,7 @@ def matched(
                     raise
                 raise InputError(f"{image.cube.files[0] if image.cube.files else image.name}: {error}") from error
             images.append(replace(image, cube=cube, rgb=image.rgb if cube.bands == image.cube.bands else None))
-    return Clues(replace(campaign, images=tuple(images)), [image.cube for image in images], used), matches
+    return LabelFingerprints(replace(campaign, images=tuple(images)), [image.cube for image in images], used), matches
 
 
 def with_ids_of(known: Legend, campaign: Campaign) -> Campaign:

@@ -10,7 +10,7 @@ import numpy as np
 from hsizoo.data.cube import Cube
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError, check_range
-from hsizoo.io.maps import NODATA, UNCLASSIFIED, Cover, Tally, Write, write_areas, write_bands, write_map
+from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, Cover, Write, write_areas, write_bands, write_map
 
 _EMPTY = "No pixel of the input holds data in the bands that the model uses."
 _NO_NOVELTY = (
@@ -41,7 +41,7 @@ def write_prediction(
     check_range("threshold", threshold, at_least=0, at_most=1)
     check_range("sieve", sieve, at_least=0, whole=True)
     legend, grid = model.legend, cube.grid
-    tally, pixels = Tally(grid), 0
+    tally, pixels = AreaCounter(grid), 0
     if outputs.novelty and model.novelty is None:
         raise InputError(_NO_NOVELTY)
     judge = model.novelty if outputs.novelty or outputs.confidence or outputs.probabilities or threshold else None

@@ -17,10 +17,10 @@ import numpy as np
 from scipy.ndimage import median_filter
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from hsizoo import commands
+from hsizoo import cli
 from hsizoo.data.cube import Grid
-from hsizoo.data.scene import Legend
-from hsizoo.io.maps import write_map
+from hsizoo.data.labels import Legend
+from hsizoo.io.write import write_map
 from tests import campaigns, forms
 from tests.benchmarks import peers
 from tests.benchmarks.labelled import indian_pines
@@ -97,7 +97,7 @@ def measure(ours, peer, outputs, cold):
         return run(*arguments)
 
     name, *arguments = peer
-    call = (ours,) if callable(ours) else (commands.main, ours.split())
+    call = (ours,) if callable(ours) else (cli.main, ours.split())
     pairs = [(afresh(seconds, *call), seconds(getattr(peers, name), *arguments))]
     if cold and not callable(ours):
         program = f"import sys; sys.path += [{str(Path(peers.__file__).parent)!r}]; import peers"

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hsizoo.data.cube import Grid
-from hsizoo.data.scene import Legend
-from hsizoo.io.maps import write_bands, write_map
-from hsizoo.io.maps.scratch import strips
+from hsizoo.data.labels import Legend
+from hsizoo.io.write import write_bands, write_map
+from hsizoo.io.write.scratch import strips
 from tests.forms import CRS, TRANSFORM
 
 

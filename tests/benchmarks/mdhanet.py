@@ -6,7 +6,7 @@ from unittest import mock
 
 import torch
 
-from hsizoo.engine.replay import WARM_UP, Replay
+from hsizoo.engine.fast.replay import WARM_UP, Replay
 from hsizoo.layers import hog, hog_sort
 from hsizoo.models.mdhanet import MDHANet
 from tests.benchmarks.literal import MultiScale

@@ -8,9 +8,9 @@ import torch
 from lightning import Callback
 
 import hsizoo
-from hsizoo.engine import fast_loop
 from hsizoo.engine.compat import has_bfloat16
-from hsizoo.engine.replay import WARM_UP
+from hsizoo.engine.fast import loop as fast_loop
+from hsizoo.engine.fast.replay import WARM_UP
 from hsizoo.models.reducer import Reducer
 from tests.benchmarks.measure import CUDA, DEVICE, Laps, affordable, fit, gpu_megabytes, now, typical
 from tests.benchmarks.work import counting, profiling

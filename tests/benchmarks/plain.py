@@ -18,7 +18,7 @@ from torch import optim
 from torch.utils.data import DataLoader, RandomSampler, Subset, TensorDataset
 
 from hsizoo.data.samples import Samples
-from hsizoo.models.linear import ICA_ITERATIONS
+from hsizoo.models.classical.linear import ICA_ITERATIONS
 from hsizoo.models.reducer import Reducer
 from tests.benchmarks.measure import CUDA, DEVICE, Laps, affordable, fit, gpu_megabytes, timed, typical
 from tests.reference.plain import Patches, PlainModule, patch_scores

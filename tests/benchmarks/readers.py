@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 import rasterio
 
-from hsizoo.io.readers import open_cube
+from hsizoo.io.raster import open_cube
 from tests import forms
 
 COLS, BANDS, STRIP = 3200, 200, 64

@@ -15,9 +15,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import hsizoo
-from hsizoo.data.balance import BalancedSplit
+from hsizoo.data.splits.rules import BalancedSplit
 from hsizoo.runs.fit import fit
-from hsizoo.runs.run import train
+from hsizoo.runs.train import train
 from tests.benchmarks.measure import DEVICE, now
 
 QUIET = {"accelerator": DEVICE, "enable_progress_bar": False}

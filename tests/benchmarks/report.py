@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hsizoo.io.benchmarks import load_scene
+from hsizoo.io.benchmarks.load import load_scene
 from hsizoo.reports.preview import write_preview
 
 GRID = ("hmd0", "hmd1", "hmd2", "cp", "tt"), range(2, 11), (False, True), range(6)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import hsizoo
-from hsizoo.data.splits import SplitRule
+from hsizoo.data.splits.rules import SplitRule
 
 HONGHU = 940, 475, 270
 # About 80% of Indian Pines' labels, and a whole number of every model's batches.

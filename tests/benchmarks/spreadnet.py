@@ -17,10 +17,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import hsizoo
-from hsizoo.commands import build
-from hsizoo.commands.conf import CONF
+from hsizoo.cli import build
+from hsizoo.configs import CONF
 from hsizoo.data.patches import PatchDataset
-from hsizoo.engine.novelty import Novelty
+from hsizoo.evaluation.novelty import Novelty
 
 
 def prepared(name, data):

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import hsizoo
-from hsizoo.io.maps.class_map import Band, ClassMap
+from hsizoo.evaluation.areas.class_map import Band, ClassMap
+from hsizoo.evaluation.areas.suggest import suggest
 from hsizoo.runs.predict import Outputs, write_prediction
-from hsizoo.runs.suggest import suggest
 from tests.benchmarks.labelled import SCENES
 from tests.zoo import quiet_trainer
 

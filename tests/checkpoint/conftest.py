@@ -12,8 +12,8 @@ import trustme
 from safetensors import safe_open
 
 from hsizoo import save
-from hsizoo.checkpoint.checksum import FIELD, checksum
-from tests.commands.conftest import hsizoo, result, toy  # noqa: F401
+from hsizoo.checkpoint.header import FIELD, checksum
+from tests.cli.conftest import hsizoo, result, toy  # noqa: F401
 from tests.zoo import fitted
 
 TOKEN = "hf_dummy"

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import hsizoo
-from hsizoo.commands import main
+from hsizoo.cli import main
 from tests.zoo import quiet_trainer
 
 FOLDER = Path(__file__).with_name("format1")

@@ -16,8 +16,8 @@ from hsizoo import (
     load,
     save,
 )
-from hsizoo.data.seen import recognise
 from hsizoo.layers.classifiers import Fitted
+from hsizoo.recognition.training import recognise
 from tests.zoo import BANDS, MODELS, fitted, quiet_trainer, toy_arrays, toy_scene
 
 

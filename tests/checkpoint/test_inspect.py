@@ -29,7 +29,7 @@ def test_training_spectra_are_mentioned(hsizoo, tmp_path):
 def test_torch_is_not_imported(checkpoint, tmp_path):
     np.save(tmp_path / "cube.npy", toy_arrays()[0])
     code = (
-        "import sys; from hsizoo.commands import main\n"
+        "import sys; from hsizoo.cli import main\n"
         "assert not any(main(['inspect', source]) for source in sys.argv[1:])\n"
         "assert not {'torch', 'hydra', 'requests'} & sys.modules.keys()"
     )

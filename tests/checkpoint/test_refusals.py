@@ -12,7 +12,7 @@ import hsizoo
 from hsizoo import InputError
 from hsizoo.checkpoint import weights
 from hsizoo.checkpoint.meta_check import check_on_meta_device
-from hsizoo.commands.inspect import describe
+from hsizoo.cli.inspect import describe
 from hsizoo.engine.method import Method
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.recipe import Recipe

@@ -156,7 +156,7 @@ def test_format_1_is_pushed_without_its_table_and_still_knows_its_scene(hsizoo, 
         (tmp_path / "shared").write_bytes(path.read_bytes())
         return False, "commit"
 
-    monkeypatch.setattr("hsizoo.commands.push.upload", upload)
+    monkeypatch.setattr("hsizoo.cli.push.upload", upload)
     hsizoo("push", f"checkpoint={FOLDER / 'hmd1.safetensors'}", "repo=ana/crops")
     (table,) = (name for name in safetensors.numpy.load_file(FOLDER / "hmd1.safetensors") if name.startswith("seen."))
     assert table.removeprefix("seen.").encode() not in (tmp_path / "shared").read_bytes()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hsizoo import Campaign, InputError
-from hsizoo.data.image_split import ImageSplit
+from hsizoo.data.splits.rules import ImageSplit
 from tests.zoo import toy_scene
 
 

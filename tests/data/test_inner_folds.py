@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hsizoo.data.inner_folds import FAR_ROUNDS, MARGIN, InnerFolds
 from hsizoo.data.samples import Samples
+from hsizoo.data.splits.inner import FAR_ROUNDS, MARGIN, InnerFolds
 
 
 def kept(folds, fold):

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from hsizoo import CountSplit, InputError, RandomSplit, Scene, SceneDataModule, SpatialSplit
-from hsizoo.data import strips
-from hsizoo.data.balance import BalancedSplit
+from hsizoo.data.splits.rules import BalancedSplit
 from hsizoo.layers.preprocess import Standardise
+from hsizoo.preprocessing import statistics
 from tests.zoo import fitted, small_model, toy_arrays, toy_scene
 
 
@@ -33,7 +33,7 @@ def test_constant_and_bad_bands_do_no_harm():
 
 
 def test_a_large_scene_is_surveyed_by_a_sample(monkeypatch):
-    monkeypatch.setattr(strips, "MAX_VALUES", 36 * 2000)
+    monkeypatch.setattr(statistics, "MAX_VALUES", 36 * 2000)
     cube = toy_arrays(rows=300, cols=90)[0]
     found = toy_scene(rows=300, cols=90).cube_sample
     assert 1000 < len(found.spectra) <= 2200

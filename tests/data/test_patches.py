@@ -6,7 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hsizoo.data import spectra_at, tiles, windows
+from hsizoo.data import cube as cube_module
+from hsizoo.data import pixels as pixels_module
+from hsizoo.data import tiles
 from hsizoo.data.cube import Cube
 from hsizoo.data.patches import PatchDataset, augment
 from hsizoo.data.samples import Samples
@@ -28,7 +30,7 @@ def test_gathered_patches_equal_slices_of_the_padded_scene(shape, margin, border
     everything = Samples.of(rng.integers(0, 3, shape))
     pixels = everything[rng.permutation(len(everything))[: len(everything) // 3 + 1]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "TILE_VALUES", tile_values)
+        patch.setattr(cube_module, "TILE_VALUES", tile_values)
         patches, targets = dataset_of(array, pixels, margin, border)[torch.arange(len(pixels))]
 
     padded = np.pad(array, [(margin, margin)] * 2 + [(0, 0)], "constant" if border == "zeros" else "symmetric")
@@ -74,7 +76,7 @@ def test_samples_of_several_images_come_in_their_own_order_one_by_one_or_as_a_ba
 
 
 def test_windows_and_patches_give_each_pixel_its_own_output(monkeypatch):
-    monkeypatch.setattr(windows, "TILE_VALUES", 400)
+    monkeypatch.setattr(cube_module, "TILE_VALUES", 400)
     rng = np.random.default_rng(0)
     array, index = rng.normal(size=(40, 40, 1)).astype(np.float32), np.full((40, 40), -1)
     index[1:9, 2:7] = index[30:, 33:] = index[[0, 39], [22, 24]] = 0
@@ -96,17 +98,17 @@ def test_a_large_file_is_read_once_around_its_labels_if_there_is_room(monkeypatc
         reads.append(rows)
         return array[rows, cols].copy()
 
-    monkeypatch.setattr(spectra_at, "KEPT_BYTES", room)
-    for module in (spectra_at, windows):
+    monkeypatch.setattr(pixels_module, "KEPT_BYTES", room)
+    for module in (pixels_module, cube_module):
         monkeypatch.setattr(module, "TILE_VALUES", 600)
     array, reads = np.random.default_rng(0).normal(size=(40, 30, 2)).astype(np.float32), []
     pixels = Samples.at(np.array([0, 5, 21, 39]), np.array([0, 17, 29, 12]), np.zeros(4, int))
     cube = replace(Cube.from_array(array), stored=stored, files=("cube.tif",), is_computed=True)
-    spectra_at.keep_surroundings([cube], pixels)
-    np.testing.assert_array_equal(spectra_at.spectra_at([cube], pixels), array[pixels.rows, pixels.cols])
+    pixels_module.keep_surroundings([cube], pixels)
+    np.testing.assert_array_equal(pixels_module.spectra_at([cube], pixels), array[pixels.rows, pixels.cols])
     reads.clear()
     for margin in (3, 1):
         kept = PatchDataset([cube], pixels, tiles.Tiler(torch.from_numpy, margin, border))
         assert torch.equal(kept[torch.arange(4)][0], dataset_of(array, pixels, margin, border)[torch.arange(4)][0])
     assert bool(reads) == (room == 100)
-    np.testing.assert_array_equal(spectra_at.stored_pixels(cube, np.array([30]), np.array([1])), array[30, 1:2])
+    np.testing.assert_array_equal(pixels_module.stored_pixels(cube, np.array([30]), np.array([1])), array[30, 1:2])

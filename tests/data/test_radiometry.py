@@ -5,7 +5,7 @@ import pytest
 
 import hsizoo
 from hsizoo import InputError, Scene
-from hsizoo.data.radiometry import SMALLEST_CLUSTER, UNCHANGED, Radiometry, gains
+from hsizoo.preprocessing.radiometry import SMALLEST_CLUSTER, UNCHANGED, Radiometry, gains
 from tests.zoo import BANDS, MODELS, fitted, toy_arrays
 
 SLOW = "mdhanet", "msdan", "dbda", "ssrn", "lssan", "cacftnet", "simpoolformer", "spectralformer", "hybridsn"
@@ -70,7 +70,9 @@ def test_a_brighter_tray_does_not_darken_the_samples():
     def tray(brightness):
         return (2000 + 900 * np.sin(7 * TILT)) * brightness + rng.normal(0, 30, (3000, BANDS))
 
-    found = Radiometry.fit(np.vstack([tray(1), samples := toy_arrays(30, 30)[0].reshape(-1, BANDS)])).taught_by(samples)
+    found = Radiometry.fit(
+        np.vstack([tray(1), samples := toy_arrays(30, 30)[0].reshape(-1, BANDS)])
+    ).with_labelled_clusters(samples)
     comparison = found.compare(np.vstack([tray(1.25), CUBE.reshape(-1, BANDS)]))
     np.testing.assert_allclose(gains(comparison.correction, BANDS), gains(UNCHANGED, BANDS), atol=0.01)
 

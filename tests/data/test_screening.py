@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from hsizoo.data import strips
 from hsizoo.data.cube import Cube
-from hsizoo.data.cube_sample import CubeSample
-from hsizoo.data.screening import screened
-from hsizoo.data.spectra_at import stored_pixels
+from hsizoo.data.pixels import stored_pixels
+from hsizoo.preprocessing import statistics
+from hsizoo.preprocessing.nodata import screened
+from hsizoo.preprocessing.statistics import CubeSample
 from tests.zoo import BANDS, toy_arrays
 
 CLEAN = toy_arrays(rows=40, cols=30)[0].round()
@@ -73,7 +73,7 @@ def test_a_pixel_that_lacks_many_bands_has_no_data_and_every_window_agrees():
 
 @pytest.mark.parametrize("fill", [np.nan, 0, -9999])
 def test_data_between_the_sampled_strips_is_found(fill, monkeypatch):
-    monkeypatch.setattr(strips, "MAX_VALUES", 2**17)
+    monkeypatch.setattr(statistics, "MAX_VALUES", 2**17)
     scenes = np.full((2, 4000, 30, BANDS), fill, np.float32)
     scenes[:, 2:40] = CLEAN[2:], CLEAN[2:] + 1
     cube, quick = screened(Cube.from_array(scenes[0]))

@@ -3,12 +3,12 @@ import pytest
 
 from hsizoo import InputError
 from hsizoo.data.cube import Cube
-from hsizoo.data.sensor import Sensor
+from hsizoo.preprocessing.bands import InputSpec
 
 # Two spectrometers that overlap, so that the centres are not in order.
 CENTRES = (*range(400, 700, 10), *range(675, 1000, 10))
 USED = np.ones(len(CENTRES), bool)
-SENSOR = Sensor(CENTRES, magnitude=2000)
+SENSOR = InputSpec(CENTRES, magnitude=2000)
 
 
 def ground(centres, **details):

@@ -9,9 +9,9 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 import hsizoo
-from hsizoo.data.loaders import chunks
-from hsizoo.engine import fast_loop
-from hsizoo.engine.fast_loop import flush_moments
+from hsizoo.data.datamodule import chunks
+from hsizoo.engine.fast import loop as fast_loop
+from hsizoo.engine.fast.loop import flush_moments
 from hsizoo.models.tensor import HMD2
 from tests.reference.plain import Patches, PlainModule
 from tests.reference.tensor import LiteralNet

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hsizoo import CountSplit, RandomSplit, SceneDataModule
-from hsizoo.engine import fast_loop as loop
-from hsizoo.engine.replay import Replay
+from hsizoo.engine.fast import loop
+from hsizoo.engine.fast.replay import Replay
 from tests.zoo import MODELS, fitted, quiet_trainer, small_model, toy_scene
 
 WAITS_FOR_DEVICE = (

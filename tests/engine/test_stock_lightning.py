@@ -25,7 +25,7 @@ from torch.utils.data import DataLoader
 
 import hsizoo
 from hsizoo.engine import compat
-from hsizoo.engine.fast_loop import FastLoop
+from hsizoo.engine.fast.loop import FastLoop
 from hsizoo.engine.overrides import STEP_HOOKS
 from hsizoo.models import methods
 from hsizoo.models.patch import PatchMethod

@@ -12,9 +12,9 @@ import rasterio
 from scipy.io import loadmat, savemat
 
 from hsizoo.errors import InputError
-from hsizoo.io import benchmarks
-from hsizoo.io.benchmarks import data_root, is_on_disk, load_scene
-from hsizoo.io.catalog import CATALOG
+from hsizoo.io.benchmarks import load as loading
+from hsizoo.io.benchmarks.catalog import CATALOG
+from hsizoo.io.benchmarks.load import data_root, is_on_disk, load_scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -37,7 +37,7 @@ SCENES = {
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
-    monkeypatch.setattr(benchmarks, "download", lambda file, _: pytest.fail(f"{file.name} was not found"))
+    monkeypatch.setattr(loading, "download", lambda file, _: pytest.fail(f"{file.name} was not found"))
 
 
 def save(path, array, key="array"):

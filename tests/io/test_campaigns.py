@@ -9,11 +9,11 @@ import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.warp import transform
 
-from hsizoo.data import harmonise as common
+from hsizoo.data import cache
 from hsizoo.errors import InputError
-from hsizoo.io import shelf
 from hsizoo.io.custom import open_campaign
-from hsizoo.io.listing import image_names, list_files, pair
+from hsizoo.io.tables.manifest import image_names, list_files, pair
+from hsizoo.preprocessing import harmonise as common
 from tests import campaigns, forms
 from tests.campaigns import CENTRES, NAMES, at, box, cube_file, fields, spectra
 
@@ -154,7 +154,7 @@ def test_cubes_are_brought_to_the_bands_that_most_have():
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts open files as Linux lists them")
 def test_large_cubes_are_not_kept_open(monkeypatch):
-    monkeypatch.setattr(shelf, "SMALL_VALUES", 0)
+    monkeypatch.setattr(cache, "SMALL_VALUES", 0)
     truths = campaigns.plots(Path(), 8)
     before = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
     campaign = open_campaign("plots", "masks")

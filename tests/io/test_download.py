@@ -10,10 +10,10 @@ import pytest
 from scipy.io import savemat
 
 from hsizoo.errors import InputError
-from hsizoo.io import download as downloading
-from hsizoo.io.benchmarks import is_on_disk, load_scene
-from hsizoo.io.catalog import CATALOG, File
-from hsizoo.io.download import download, unpack
+from hsizoo.io.benchmarks import download as downloading
+from hsizoo.io.benchmarks.catalog import CATALOG, File
+from hsizoo.io.benchmarks.download import download, unpack
+from hsizoo.io.benchmarks.load import is_on_disk, load_scene
 
 CUBE = np.arange(4 * 5 * 6, dtype=np.uint16).reshape(4, 5, 6)
 LABELS = np.resize(np.array([1, 10], np.uint8), (4, 5))

@@ -9,9 +9,9 @@ import pytest
 from scipy.io import savemat
 
 from hsizoo import InputError, MaskSplit, load_scene
-from hsizoo.commands import main
-from hsizoo.io.benchmarks import is_on_disk
-from hsizoo.io.catalog import CATALOG
+from hsizoo.cli import main
+from hsizoo.io.benchmarks.catalog import CATALOG
+from hsizoo.io.benchmarks.load import is_on_disk
 from tests import forms
 from tests.zoo import toy_arrays
 

@@ -13,7 +13,7 @@ from rasterio.warp import transform_geom
 from hsizoo.data.cube import ControlPoints, Grid
 from hsizoo.errors import InputError
 from hsizoo.io.custom import open_scene
-from hsizoo.io.labels import read_label_file, read_labels
+from hsizoo.io.labels.classes import read_label_file, read_labels
 from tests import exports, forms
 from tests.exports import BLUE, EXPECTED, FIELDS, GRID, RED, box, degrees, place
 

@@ -8,8 +8,8 @@ from rasterio import Affine, warp
 from hsizoo.data.cube import Grid
 from hsizoo.errors import InputError
 from hsizoo.io.custom import open_scene
-from hsizoo.io.labels import read_labels
-from hsizoo.io.readers import read_plane
+from hsizoo.io.labels.classes import read_labels
+from hsizoo.io.raster import read_plane
 from tests import forms
 
 IDS = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 7]), (6, 8))

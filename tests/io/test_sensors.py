@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.warp import transform
 
 from hsizoo.errors import InputError
-from hsizoo.io.readers import open_cube
+from hsizoo.io.raster import open_cube
 from hsizoo.io.sensors import emit
 from tests import forms
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from hsizoo.data.cube import Grid
 from hsizoo.errors import InputError
-from hsizoo.io.labels import read_label_file, read_labels
+from hsizoo.io.labels.classes import read_label_file, read_labels
 from tests import forms
 from tests.exports import EXPECTED, FIELDS, GRID, box, place
 from tests.forms import vector as write

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 from hsizoo.kernels import batch_norm
 from hsizoo.kernels.drop_ins import DROP_INS, use_drop_ins
 from hsizoo.layers.batch_norm import LastAxisNorm
+from hsizoo.layers.convolutions import BandConv, VolumeConv
 from hsizoo.layers.mdfe import SameConv
 from hsizoo.layers.spread import Spread
-from hsizoo.layers.volume import BandConv, VolumeConv
 
 CASES = [
     (LastAxisNorm(4), (6, 8, 4)),

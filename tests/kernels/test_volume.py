@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from hsizoo.kernels.volume import CPU_FOLD, GPU_FOLD, banded_conv2d, folded_conv3d
-from hsizoo.layers.volume import BandConv
+from hsizoo.layers.convolutions import BandConv
 
 
 def random(*shapes):

@@ -4,10 +4,10 @@ import torch
 from sklearn import decomposition, preprocessing
 
 from hsizoo.data.cube import Cube
-from hsizoo.data.cube_sample import CubeSample
 from hsizoo.layers import mnf as mnf_module
 from hsizoo.layers.mnf import MNF, NOISE_FLOOR
 from hsizoo.layers.preprocess import PCA, MinMax, Standardise
+from hsizoo.preprocessing.statistics import CubeSample
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_mnf_makes_the_noise_white_and_puts_a_faint_smooth_pattern_first(monkeyp
 
 @pytest.mark.parametrize("max_values", [2**24, 1500])
 def test_a_surveys_neighbours_touch_on_the_ground_even_in_a_sample_with_gaps(max_values, monkeypatch):
-    monkeypatch.setattr("hsizoo.data.strips.MAX_VALUES", max_values)
+    monkeypatch.setattr("hsizoo.preprocessing.statistics.MAX_VALUES", max_values)
     places = np.dstack(np.indices((200, 30))).astype(np.float32)
     places[::7, ::3] = np.nan
     cube_sample = CubeSample.of(Cube.from_array(places))

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hsizoo.layers.toeplitz import Toeplitz
+from hsizoo.layers.convolutions import Toeplitz
 
 
 @pytest.mark.parametrize(("taps", "length", "padding"), [(3, 8, 0), (5, 8, 2), (7, 2, 3)])

@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from hsizoo.models.classifiers import CLASSIFIERS, Classifiers
+from hsizoo.models.classical.classifiers import CLASSIFIERS, Classifiers
 
 WIDTH = 6
 

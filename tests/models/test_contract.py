@@ -9,8 +9,8 @@ import torch
 from hydra.utils import get_class
 
 import hsizoo
-from hsizoo.commands.conf import options
-from hsizoo.data import windows
+from hsizoo.configs import options
+from hsizoo.data import cube as cube_module
 from hsizoo.data.cube import Cube
 from hsizoo.data.samples import Samples
 from hsizoo.models import methods
@@ -77,8 +77,8 @@ def test_tiles_leave_no_seams_even_around_gaps(model, cube, monkeypatch):
     cube[1:4, 2:5] = np.nan
     cube[0, 7, 3] = np.inf
     whole = logits(model, cube)
-    monkeypatch.setattr(windows, "TILE_VALUES", 10 * cube.shape[2])
-    assert len(list(windows.windows(Cube.from_array(cube)))) > 3
+    monkeypatch.setattr(cube_module, "TILE_VALUES", 10 * cube.shape[2])
+    assert len(list(cube_module.windows(Cube.from_array(cube)))) > 3
     assert_same(logits(model, cube), whole)
     np.testing.assert_array_equal(np.isfinite(whole).all(-1), np.isfinite(cube).all(-1))
 

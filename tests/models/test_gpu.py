@@ -14,9 +14,9 @@ import torch
 from torch.testing import assert_close
 
 import hsizoo
-from hsizoo.commands import main
+from hsizoo.cli import main
 from hsizoo.data.cube import Cube
-from hsizoo.engine import memory, method
+from hsizoo.engine import devices, method
 from hsizoo.kernels import triton_support
 from tests.zoo import MODELS, quiet_trainer, small_model, toy_arrays, toy_scene
 
@@ -100,7 +100,7 @@ def small_card():
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("name", ["cacftnet", "dbda", "hybridsn", "mdhanet", "msdan", "res_ae3d", "spectralformer"])
 def test_the_largest_default_recipes_train_and_map_on_6_gb(small_card, monkeypatch, name, bfloat16):
-    for module in (method, memory) if not bfloat16 else ():
+    for module in (method, devices) if not bfloat16 else ():
         monkeypatch.setattr(module, "has_bfloat16", lambda device: False)
     data = hsizoo.SceneDataModule(toy_scene(rows=30, cols=30, bands=270), hsizoo.RandomSplit(0.5, val_fraction=0.2))
     model = hsizoo.create_model(name, data.bands, data.classes)

@@ -5,7 +5,7 @@ from torch import nn
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from hsizoo.engine.replay import WARM_UP, Replay
+from hsizoo.engine.fast.replay import WARM_UP, Replay
 from hsizoo.errors import InputError
 from hsizoo.layers import dhogsa
 from hsizoo.models.mdhanet import MSDAN, MDHANet, Network

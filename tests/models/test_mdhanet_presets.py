@@ -5,9 +5,9 @@ import pytest
 from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 
-from hsizoo.commands.conf import CONF
-from hsizoo.data.scene import Scene
-from hsizoo.io.readers import read_plane
+from hsizoo.configs import CONF
+from hsizoo.data.campaign import Scene
+from hsizoo.io.raster import read_plane
 
 TABLE_1 = {
     "indian_pines": "5 143 83 24 49 73 3 48 2 98 246 60 21 127 39 10",

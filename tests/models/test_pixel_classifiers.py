@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import hsizoo
 from hsizoo.data.samples import Samples
-from hsizoo.models.sam import SHARPNESS
+from hsizoo.models.classical.sam import SHARPNESS
 
 RNG = np.random.default_rng(0)
 X, PROBES = (RNG.normal(3, 1, (count, 7)).astype(np.float32) for count in (600, 300))

@@ -9,9 +9,8 @@ from torch.testing import assert_close
 import hsizoo
 from hsizoo.data.cube import Cube
 from hsizoo.layers.kernel_ridge import LEAST_SPACING
-from hsizoo.models.experts import EXPERTS, PIXEL, WIDE
-from hsizoo.models.spreadnet import SpreadNet
-from hsizoo.models.stacking import fit_weights
+from hsizoo.models.spreadnet.experts import EXPERTS, PIXEL, WIDE, fit_weights
+from hsizoo.models.spreadnet.model import SpreadNet
 from tests.reference import spreadnet as literal
 from tests.zoo import toy_arrays, toy_scene
 

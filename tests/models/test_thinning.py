@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hsizoo.data.balance import thinned
-from hsizoo.models import classifiers, linear
+from hsizoo.data.splits.rules import thinned
+from hsizoo.models.classical import classifiers, linear
 from tests.zoo import fitted
 
 

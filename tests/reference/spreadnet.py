@@ -7,7 +7,7 @@ from torch import nn
 
 from hsizoo.layers.brightness import DARKNESS
 from hsizoo.layers.kernel_ridge import ROUNDING
-from hsizoo.models.experts import EXPERTS, VIEWS
+from hsizoo.models.spreadnet.experts import EXPERTS, VIEWS
 
 
 def spread(layer, images, guide, steps=None):

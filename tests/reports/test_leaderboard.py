@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from hsizoo.errors import InputError
-from hsizoo.reports.across import choose_baseline, differences_table, leads_table
 from hsizoo.reports.formats import markdown
-from hsizoo.reports.leaderboard import Leaderboard
-from hsizoo.reports.tables import cost_table, summary_table
+from hsizoo.reports.study.leaderboard import Leaderboard, choose_baseline, differences_table, leads_table
+from hsizoo.reports.study.tables import cost_table, summary_table
 from tests.reports.handmade import metrics, rows, run, tasks_in
 
 SALINAS = {"data.name": "salinas"}

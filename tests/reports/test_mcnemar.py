@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from hsizoo.reports.mcnemar import compare, exact_p, group_p, holm
+from hsizoo.reports.study.significance import compare, exact_p, group_p, holm
 from tests.reports.handmade import run, study_of
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hsizoo.reports.paired import difference
+from hsizoo.reports.study.significance import difference
 from tests.reports.handmade import run, study_of
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hsizoo.data.campaign import Scene
 from hsizoo.data.cube import Cube, Grid
-from hsizoo.data.scene import Scene
-from hsizoo.io.maps import palette
+from hsizoo.io.write import palette
 from hsizoo.reports.preview import FALSE_COLOUR, GROUND_TRUTH, write_preview
 
 

@@ -12,14 +12,15 @@ import pytest
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
-from hsizoo.commands import main
-from hsizoo.reports import charts, image_grids
-from hsizoo.reports.collect import collect
-from hsizoo.reports.cost_chart import cost_chart
-from hsizoo.reports.curves import curves_chart
+from hsizoo.cli import main
+from hsizoo.reports import image_grids
 from hsizoo.reports.drawing import styled
 from hsizoo.reports.formats import Cell, Line, Table, latex, markdown, text
-from hsizoo.reports.study import studies
+from hsizoo.reports.plots import curves_chart
+from hsizoo.reports.study import charts
+from hsizoo.reports.study.charts import cost_chart
+from hsizoo.reports.study.collect import collect
+from hsizoo.reports.study.rows import studies
 from tests.reports.handmade import run, study_of
 
 NASTY = "=<script>x</script> a|b *c* [d](e) 50% $_^{\\input{f}} & # \x1b[2J\nżółć 玉米"
@@ -149,7 +150,7 @@ def test_a_list_of_folders_with_bare_results_and_no_torch(tmp_path):
     run(tmp_path / "b é", "cp", metrics=None, leakage=None)
     (tmp_path / "a/7").mkdir()
     (tmp_path / "a/7/failed.txt").write_text("out of memory")
-    script = "import sys; from hsizoo.commands import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
+    script = "import sys; from hsizoo.cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
     command = [sys.executable, "-c", script, "report", f"runs=[{tmp_path / 'a'},{tmp_path / 'b é'}]"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert re.search(r"hmd2 +1 +90.00 .*\n +published +99.41", done.stdout)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hsizoo.data import windows
-from hsizoo.reports import overview, run_panels
-from hsizoo.runs import reliance
+from hsizoo.data import cube as cube_module
+from hsizoo.reports.run import panels
+from hsizoo.runs import diagnostics
 from tests import campaigns, forms
-from tests.commands.conftest import hsizoo, result  # noqa: F401
+from tests.cli.conftest import hsizoo, result  # noqa: F401
 
 NAMES = ["<script>alert(1)</script>", '" onload="{{ 7 * 7 }}', "水 & $x$"]
 FIELDS = np.arange(36).reshape(6, 6) * 7 // 3 % 3
@@ -22,7 +22,7 @@ MISLABELLED = 15
 @pytest.fixture
 def train(hsizoo, tmp_path, monkeypatch):  # noqa: F811
     """36 square fields, of which one has the wrong label. Only the fourth band tells the classes apart."""
-    monkeypatch.setattr(reliance, "SECONDS", 600)
+    monkeypatch.setattr(diagnostics, "SECONDS", 600)
     truth = np.kron(FIELDS, np.ones((5, 5), int))
     cube = np.random.default_rng(0).normal(1, 0.05, (30, 30, 6)).astype(np.float32)
     cube[..., 3] += 0.3 * truth
@@ -47,9 +47,9 @@ def picture(page, title):
 
 
 def test_the_page_tells_what_the_run_found(train, hsizoo, result, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(windows, "TILE_VALUES", 6 * 77)
-    monkeypatch.setattr(windows, "TILE_ROWS", 7)
-    monkeypatch.setattr(overview, "_LONGEST", 10)
+    monkeypatch.setattr(cube_module, "TILE_VALUES", 6 * 77)
+    monkeypatch.setattr(cube_module, "TILE_ROWS", 7)
+    monkeypatch.setattr(panels, "_LONGEST", 10)
     train("split.gap=0", "hydra.run.dir=run")
     page, metrics = Path("run/report.html").read_text("utf-8"), result("run")["metrics"]
 
@@ -75,7 +75,7 @@ def test_the_page_tells_what_the_run_found(train, hsizoo, result, monkeypatch): 
     hsizoo("predict", "checkpoint=run", "input=farm.tif", "output=map.npy", "confidence=best.npy")
     best, shown = np.load("best.npy")[::3, ::3, 0], picture(page, "Confidence")
     np.testing.assert_array_equal(shown[..., 3] == 0, np.isnan(best))
-    percent = np.abs(shown[..., None, :3].astype(int) - run_panels.CONFIDENCE_COLOURS).sum(-1).argmin(-1)
+    percent = np.abs(shown[..., None, :3].astype(int) - panels.CONFIDENCE_COLOURS).sum(-1).argmin(-1)
     assert np.nanmedian(np.abs(percent - 100 * best)) <= 0.5
     assert np.corrcoef(percent[best > 0], best[best > 0])[0, 1] > 0.95
 
@@ -92,7 +92,7 @@ def test_a_run_without_folds_promises_no_interval(train, settings, words):
 
 
 def test_a_slow_model_is_not_permuted_and_a_sweep_has_no_page(train, monkeypatch):
-    monkeypatch.setattr(reliance, "SECONDS", 1e-6)
+    monkeypatch.setattr(diagnostics, "SECONDS", 1e-6)
     train("split=random", "hydra.run.dir=run")
     assert "Not measured" in Path("run/report.html").read_text("utf-8")
     train("split=random", "hydra.sweep.dir=sweep", "-m")
@@ -100,8 +100,8 @@ def test_a_slow_model_is_not_permuted_and_a_sweep_has_no_page(train, monkeypatch
 
 
 def test_a_campaigns_page_shows_some_of_its_images(hsizoo, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(run_panels, "MOST_IMAGES", 2)
-    monkeypatch.setattr(run_panels, "_SECONDS", 600)
+    monkeypatch.setattr(panels, "MOST_IMAGES", 2)
+    monkeypatch.setattr(panels, "_SECONDS", 600)
     campaigns.plots(tmp_path, count=3)
     hsizoo("train", "data=custom", "data.cube=plots", "data.labels=crowns.gpkg", "model=lda", "hydra.run.dir=run")
     page = Path("run/report.html").read_text("utf-8")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from hsizoo.errors import InputError
-from hsizoo.reports.collect import collect
-from hsizoo.reports.published import entries
-from hsizoo.reports.study import studies
-from hsizoo.reports.tables import class_tables, summary_table
+from hsizoo.reports.study.collect import collect
+from hsizoo.reports.study.published import entries
+from hsizoo.reports.study.rows import studies
+from hsizoo.reports.study.tables import class_tables, summary_table
 from tests.reports.handmade import metrics, run, study_of, tasks_in
 
 MDHANET = {"split.train_fraction": 0.1, "model.patch": 19, "model.window": 5, "trainer.max_epochs": 200}

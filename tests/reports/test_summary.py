@@ -1,6 +1,6 @@
 import pytest
 
-from hsizoo.reports.summary import _leakage
+from hsizoo.reports.run.summary import _leakage
 
 
 @pytest.mark.parametrize(

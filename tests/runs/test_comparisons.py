@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import hsizoo
-from hsizoo.data.balance import BalancedSplit
-from hsizoo.reports.summary import summarise
-from hsizoo.runs.run import train
+from hsizoo.data.splits.rules import BalancedSplit
+from hsizoo.reports.run.summary import summarise
+from hsizoo.runs.train import train
 from tests.zoo import small_model
 
 SIZES = 300, 150, 3

@@ -8,7 +8,7 @@ from hsizoo.engine.compat import has_hooks
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.patch import PatchMethod
 from hsizoo.runs.macs import count_macs
-from hsizoo.runs.run import train
+from hsizoo.runs.train import train
 from tests.zoo import BANDS, small_model, toy_scene
 
 DATA = hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.3))

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from hsizoo.errors import InputError
-from hsizoo.io.readers.variable import Variable, reading
-from hsizoo.io.readers.wavelengths import with_centres
+from hsizoo.io.raster.metadata import with_centres
+from hsizoo.io.raster.variable import Variable, reading
 
 RADIANCE = re.compile(r"(f\d{6}t\d\dp\d\d_?r\d\d)(rdn)?.*_sc\d\d.*img")
 OUTSIDE_THE_SWATH = -50

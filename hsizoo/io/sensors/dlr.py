@@ -7,8 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from hsizoo.errors import InputError
-from hsizoo.io.readers.metadata import Metadata, described
-from hsizoo.io.readers.variable import Variable, reading
+from hsizoo.io.raster.metadata import Metadata, described
+from hsizoo.io.raster.variable import Variable, reading
 
 log = logging.getLogger(__name__)
 

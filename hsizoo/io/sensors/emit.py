@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hsizoo.io.readers.metadata import Metadata
-from hsizoo.io.readers.variable import Variable, Window
+from hsizoo.io.raster.metadata import Metadata
+from hsizoo.io.raster.variable import Variable, Window
 
 FILL = -9999
 LINES_A_READ = 16

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from hsizoo.io.readers.gdal import wkt_of
-from hsizoo.io.readers.map_info import placement
-from hsizoo.io.readers.metadata import Metadata
-from hsizoo.io.readers.variable import Variable
+from hsizoo.io.raster.envi_header import placement
+from hsizoo.io.raster.gdal import wkt_of
+from hsizoo.io.raster.metadata import Metadata
+from hsizoo.io.raster.variable import Variable
 
 
 def complete(file: Any, variables: list[Variable]) -> list[Variable]:

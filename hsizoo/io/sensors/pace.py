@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from hsizoo.io.readers.variable import Variable
-from hsizoo.io.readers.wavelengths import with_centres
+from hsizoo.io.raster.metadata import with_centres
+from hsizoo.io.raster.variable import Variable
 
 PRODUCTS = ("geophysical_data/Rrs", "geophysical_data/rhos")
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hsizoo.io.readers.gdal import wkt_of
-from hsizoo.io.readers.geolocation import control_points
-from hsizoo.io.readers.metadata import Metadata
-from hsizoo.io.readers.variable import Variable, Window
-from hsizoo.io.readers.wavelengths import with_centres
+from hsizoo.io.raster.gdal import wkt_of
+from hsizoo.io.raster.metadata import Metadata, with_centres
+from hsizoo.io.raster.netcdf import control_points
+from hsizoo.io.raster.variable import Variable, Window
 
 # HCO has the two detectors co-registered.
 CUBE = re.compile(r"HDFEOS/SWATHS/PRS_\w+_HCO/Data Fields/(VNIR|SWIR)_Cube")

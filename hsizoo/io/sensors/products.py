@@ -7,7 +7,7 @@ knows the product.
 from pathlib import Path
 from typing import Any
 
-from hsizoo.io.readers.variable import Variable
+from hsizoo.io.raster.variable import Variable
 from hsizoo.io.sensors import aviris, dlr, emit, neon, pace, prisma, tanager, wyvern
 
 IN_HDF5 = (emit, neon, pace, prisma, tanager)

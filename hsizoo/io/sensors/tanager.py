@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from hsizoo.io.readers.gdal import wkt_of
-from hsizoo.io.readers.metadata import Metadata
-from hsizoo.io.readers.variable import Variable
+from hsizoo.io.raster.gdal import wkt_of
+from hsizoo.io.raster.metadata import Metadata
+from hsizoo.io.raster.variable import Variable
 
 PRODUCT = re.compile(r"(HDFEOS/(?:GRIDS|SWATHS)/\w+)/Data Fields/(surface_reflectance|toa_radiance)")
 STRUCTURE = "HDFEOS INFORMATION/StructMetadata.0"

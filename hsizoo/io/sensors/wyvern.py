@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hsizoo.io.readers.metadata import Metadata, described
-from hsizoo.io.readers.variable import Variable, reading
+from hsizoo.io.raster.metadata import Metadata, described
+from hsizoo.io.raster.variable import Variable, reading
 
 FIELDS = {
     "wavelength": ("eo:bands", "center_wavelength"),

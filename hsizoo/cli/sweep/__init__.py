@@ -1,0 +1,1 @@
+"""How the jobs of `hsizoo train -m` are checked and run."""

@@ -1,0 +1,1 @@
+"""The benchmark scenes: what they are, and how they are found, fetched and loaded."""

@@ -1,0 +1,1 @@
+"""From label files to classes and labelled pixels."""

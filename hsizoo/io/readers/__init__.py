@@ -1,6 +1,0 @@
-"""Cubes and label rasters, in the formats that people save them in."""
-
-from hsizoo.io.readers.cubes import open_cube
-from hsizoo.io.readers.planes import read_plane
-
-__all__ = ["open_cube", "read_plane"]

@@ -1,0 +1,1 @@
+"""Polygons and points, in the formats that people save them in."""

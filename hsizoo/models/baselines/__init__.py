@@ -1,0 +1,1 @@
+"""The networks that the three papers compare with, a file for each."""

@@ -1,0 +1,1 @@
+"""Classifiers and reducers of single spectra, which need no gradient steps."""

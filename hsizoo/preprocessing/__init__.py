@@ -1,0 +1,1 @@
+"""What happens to a cube's values before a model sees them."""

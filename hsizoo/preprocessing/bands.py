@@ -1,0 +1,260 @@
+"""The bands and the radiometry that a model was trained on, and how another cube is brought to them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hsizoo.data.cube import Cube
+from hsizoo.errors import InputError, check_choice, check_range
+from hsizoo.preprocessing.nodata import FEWEST_PIXELS, screened
+from hsizoo.preprocessing.radiometry import UNCHANGED, Comparison, Radiometry, gains
+from hsizoo.preprocessing.statistics import CubeSample
+from hsizoo.recognition.spectra import CubeChecksums, anchors_each, checksums_of
+
+log = logging.getLogger(__name__)
+
+MAX_MAGNITUDE_RATIO = 30  # water and bright soil differ by less than this, common units by more
+NOTABLE_MISFIT = 5  # other ground in the same flight stays below this
+_AS_IT_IS = "match=false uses it as it is."
+_REVERSED = (
+    "The input's bands seem to be in the reverse order of the training scene's. Give wavelengths= in the order of "
+    f"the file, or save it with its bands reversed. {_AS_IT_IS}"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A cube in a sensor's bands, before and after its radiometric correction."""
+
+    cube: Cube
+    spectra: np.ndarray  # a quick sample, before the correction
+    correction: np.ndarray = field(default_factory=UNCHANGED.copy)
+
+    def lighter(self, cubes: int) -> "Match":
+        """With only the spectra that its anchors need, as one of so many `cubes`."""
+        return replace(self, spectra=self.spectra[:: len(self.spectra) // anchors_each(cubes) + 1].copy())
+
+
+@dataclass(frozen=True, eq=False)
+class InputSpec:
+    wavelengths: tuple[float, ...] | None  # nm
+    magnitude: float  # see CubeSample.magnitude
+    usual: np.ndarray | None = None  # 2 x bands: the range of most of the training scene's values
+    radiometry: Radiometry | None = None  # None for a scene of too few pixels or bands
+    anchors: Sequence[CubeChecksums] = ()  # of each training cube
+    of_format_1: bool = False  # whether it learnt files as they were read then, without their scale factors
+
+    def match(self, cube: Cube, used: np.ndarray, scale: float | None = None, match: bool = True) -> Cube:
+        """`cube` times `scale`, in this sensor's bands and radiometry, or an error that says why it does not fit.
+
+        `used` flags the bands that the model reads. Without `match`, the radiometry is neither checked nor corrected.
+        """
+        return self.find(cube, used, scale, match).cube
+
+    def find(
+        self, cube: Cube, used: np.ndarray, scale: float | None = None, match: bool = True, *, any_ground: bool = False
+    ) -> Match:
+        """As `match`. With `any_ground`, as in fine-tuning, the cube need not resemble the training scene."""
+        check_choice("match", match, (True, False))
+        found = self.in_bands(cube, used, scale)
+        if not match or not len(spectra := found.spectra[:, used]):
+            return found
+        name = cube.files[0].name if cube.files else "The input"
+        known = self._recognise(spectra)
+        comparison = None if known or not self.radiometry else self.radiometry.compare(spectra)
+        correction = known.correction if known else comparison.correction if comparison else UNCHANGED
+        if not known:
+            if scale is None:
+                self._check_unit(magnitude_after(spectra, correction))
+            if comparison:
+                self._judge(name, comparison, spectra, any_ground)
+            elif self.of_format_1 and self.usual is not None and not any_ground:
+                _check_usual(spectra, self.usual[:, used], has_unit=scale is not None)
+        if (correction != UNCHANGED).any():
+            log.warning("%s is multiplied by %s, to fit the training scene. %s", name, describe(correction), _AS_IT_IS)
+        return corrected(found, used, correction)
+
+    def in_bands(self, cube: Cube, used: np.ndarray, scale: float | None = None) -> Match:
+        """`cube`, screened, resampled and times `scale`."""
+        if scale is not None:
+            check_range("scale", scale, above=0)
+        cube = self._as_learnt(cube) if self.of_format_1 else cube
+        ours, theirs = self._centres(cube, len(used))
+        cube, sample = screened(cube)
+        same_bands = len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=0, atol=_spacing(ours) / 10)
+        present = ~np.isin(np.arange(cube.bands), cube.bad_bands) & ~self._dead(sample, used, same_bands)
+        factor = np.float32(scale or 1)
+        if same_bands and present[used].all():
+            return Match(cube if factor == 1 else _rescaled(cube, factor, 0), sample.spectra * factor)
+
+        # A much coarser sensor cannot stand in for this one, however wide its range.
+        reach = min(max(_spacing(theirs), _spacing(ours)), 4 * _spacing(ours))
+        _check_coverage(ours[used], theirs[present], reach, same_bands)
+        if same_bands:
+            log.warning("%d bands hold no data and are interpolated from their neighbours.", (used & ~present).sum())
+        else:
+            log.warning("Resampling the input's %d bands to the model's %d.", cube.bands, len(used))
+        weights = _interpolation(theirs[present], theirs if same_bands else ours) * factor
+        resampled = Cube(
+            cube.grid,
+            len(used),
+            lambda *window: cube.read(*window).compress(present, axis=-1) @ weights,
+            wavelengths=self.wavelengths,
+            files=cube.files,
+        )
+        return Match(resampled, sample.spectra[:, present] @ weights)
+
+    def _as_learnt(self, cube: Cube) -> Cube:
+        """The cube as it is read now or as it was read then, whichever is nearer in its wavelengths and its unit."""
+        if not cube.format_1:
+            return cube
+
+        def distance(reading: Cube) -> tuple[float, float]:
+            centres = (
+                np.mean(reading.wavelengths) / np.mean(self.wavelengths)
+                if reading.wavelengths and self.wavelengths
+                else 1
+            )
+            magnitude = CubeSample.of(reading, quick=True).magnitude or self.magnitude
+            return abs(round(np.log10(centres))), abs(round(np.log(magnitude / self.magnitude), 1))
+
+        return min(cube, cube.as_format_1(), key=distance)
+
+    def _recognise(self, spectra: np.ndarray) -> CubeChecksums | None:
+        checksums = checksums_of(spectra)
+        return next((each for each in self.anchors if each.recognise(checksums)), None)
+
+    def is_reversed(self, spectra: np.ndarray, comparison: Comparison) -> bool:
+        if not self.radiometry or comparison.misfit < NOTABLE_MISFIT:
+            return False
+        if self.radiometry.resemblance(spectra[:, ::-1]) < self.radiometry.resemblance(spectra) - 0.02:
+            return False
+        reverse = self.radiometry.compare(spectra[:, ::-1])
+        return (
+            reverse.misfit < comparison.misfit / 4
+            and reverse.likelihood > comparison.likelihood
+            and not reverse.is_foreign
+        )
+
+    def _judge(self, name: str, comparison: Comparison, spectra: np.ndarray, any_ground: bool) -> None:
+        if self.is_reversed(spectra, comparison):
+            raise InputError(_REVERSED)
+        if any_ground:
+            return
+        if comparison.is_foreign:
+            raise InputError(
+                "The input's spectra are unlike all of the training scene's, whatever their gain and offset. Likely "
+                "causes are another sensor or order of bands, radiance in place of reflectance or the reverse, a wrong "
+                f"header, and ground of quite another kind. {_AS_IT_IS}"
+            )
+        if comparison.doubtful is not None:
+            log.warning(
+                "%s would fit the training scene somewhat better if multiplied by %s. A change of the ground could "
+                "explain that too, so it is left as it is. Check the map against some labels.",
+                *(name, describe(comparison.doubtful)),
+            )
+        elif comparison.misfit > NOTABLE_MISFIT:
+            log.warning(
+                "%s differs from the training scene in more than its brightness, as another season, sensor or "
+                "place does. Check the map against some labels.",
+                name,
+            )
+
+    def _centres(self, cube: Cube, bands: int) -> tuple[np.ndarray, np.ndarray]:
+        """Our band centres and the cube's; band numbers unless both sides state wavelengths."""
+        if self.wavelengths and cube.wavelengths:
+            return np.array(self.wavelengths, float), np.array(cube.wavelengths, float)
+        if cube.bands != bands:
+            silent = "the input states none (give wavelengths=)" if self.wavelengths else "the model has none"
+            raise InputError(
+                f"The model was trained on {bands} bands, but the input has {cube.bands}. "
+                f"Resampling needs the wavelengths of both, and {silent}."
+            )
+        return np.arange(bands) + 1.0, np.arange(bands) + 1.0
+
+    def _dead(self, sample: CubeSample, used: np.ndarray, same_bands: bool) -> np.ndarray:
+        """The bands that hold one value throughout. A dark band of a small crop may, if the training scene had it."""
+        constant = sample.present & ~sample.used & sample.used.any()
+        if same_bands and self.usual is not None and constant[used].any():
+            is_known = self._recognise(sample.spectra[:, used]) is not None
+            constant &= ((sample.limits[0] < self.usual[0]) | (sample.limits[0] > self.usual[1])) & (not is_known)
+        return constant & ((sample.limits[0] == 0) | (len(sample.spectra) >= FEWEST_PIXELS))
+
+    def _check_unit(self, magnitude: float) -> None:
+        if magnitude and abs(np.log(self.magnitude / magnitude)) > np.log(MAX_MAGNITUDE_RATIO):
+            raise InputError(
+                f"The input's values are about {magnitude:.3g}, but the model was trained on values of about "
+                f"{self.magnitude:.3g}. Give scale= to multiply the input (scale=10000 turns reflectance of 0-1 "
+                f"into 0-10000, scale=0.0001 the reverse). {_AS_IT_IS}"
+            )
+
+
+def magnitude_after(spectra: np.ndarray, correction: np.ndarray) -> float:
+    few = spectra[:: len(spectra) // 256 + 1]
+    return CubeSample.of_pixels(few * gains(correction, few.shape[1]) + correction[3]).magnitude
+
+
+def corrected(found: Match, used: np.ndarray, correction: np.ndarray) -> Match:
+    if (correction == UNCHANGED).all():
+        return found
+    gain = np.ones(len(used), np.float32)
+    gain[used] = gains(correction, used.sum())
+    return replace(found, cube=_rescaled(found.cube, gain, correction[3]), correction=correction)
+
+
+def describe(correction: np.ndarray) -> str:
+    """A correction in words that go on from "multiplied by"."""
+    if not correction[1:].any():
+        return f"{correction[0]:.4g}"
+    first, middle, last = gains(correction, 25)[::12]
+    return f"{first:.4g}, {middle:.4g} and {last:.4g} in the first, middle and last bands, plus {correction[3]:.3g}"
+
+
+def _rescaled(cube: Cube, gain: np.ndarray | np.float32, offset: float) -> Cube:
+    """What it stores stays as it is, so that its pixels can be recognised whatever their correction."""
+    own_gain, own_offset = cube.packing or (1, 0)
+    return replace(cube, packing=(np.multiply(own_gain, gain), np.multiply(own_offset, gain) + offset))
+
+
+def _check_usual(spectra: np.ndarray, usual: np.ndarray, has_unit: bool) -> None:
+    """The check for a model that knows only the range of each band."""
+
+    low, high = usual
+    middle, typical = (low + high) / 2, spectra.mean(0)
+    shares = (np.abs(spectra - middle) > high - low).mean(1)
+    if len(middle) >= 8 and np.ptp(typical) and np.ptp(middle):
+        forward, backward = np.corrcoef([middle, typical, typical[::-1]])[0, 1:]
+        if backward > 0.9 and 1 - forward > max(5 * (1 - backward), 0.2):
+            raise InputError(_REVERSED)
+    if (shares > 0.1).mean() > 0.95 and not has_unit:
+        raise InputError(
+            "Nearly all of the input's pixels lie far outside the range of the training scene, and this checkpoint "
+            "knows too little of that scene to correct them. Give the factor between the two as scale=, or train the "
+            f"model again. {_AS_IT_IS}"
+        )
+
+
+def _check_coverage(needed: np.ndarray, offered: np.ndarray, reach: float, same_bands: bool) -> None:
+    distance = np.abs(needed[:, None] - offered).min(1, initial=np.inf)
+    if same_bands:
+        if (lost := np.count_nonzero(distance)) > len(needed) / 4:
+            raise InputError(f"{lost} of the {len(needed)} bands that the model uses hold no data in the input.")
+    elif len(missing := needed[distance > reach]):
+        centres = [f"{centre:.0f}" for centre in np.sort(missing)]
+        which = f"at {', '.join(centres)}" if len(centres) < 10 else f"from {centres[0]} to {centres[-1]}"
+        raise InputError(
+            f"The input's wavelengths do not cover the model's ({needed.min():.0f}-{needed.max():.0f} nm): "
+            f"it has no band near {len(missing)} of them, {which} nm."
+        )
+
+
+def _spacing(centres: np.ndarray) -> float:
+    return float(np.median(np.diff(np.sort(centres)))) if len(centres) > 1 else 0.0
+
+
+def _interpolation(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The source x target matrix of linear interpolation. Centres come in any order, as AVIRIS's do."""
+    order = source.argsort()
+    return np.array([np.interp(target, source[order], unit[order]) for unit in np.eye(len(source))], np.float32)

@@ -1,0 +1,1 @@
+"""Whether a model has met a cube, a pixel or a polygon before."""

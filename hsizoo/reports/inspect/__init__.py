@@ -1,0 +1,1 @@
+"""`hsizoo inspect`: what a file holds, as text."""

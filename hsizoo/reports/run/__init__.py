@@ -1,0 +1,1 @@
+"""One run's summary, figures and page."""

@@ -1,0 +1,1 @@
+"""`hsizoo report`: many runs as tables and figures."""

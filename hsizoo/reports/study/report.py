@@ -1,0 +1,198 @@
+"""A report's folder: the same tables and figures as a page, Markdown, LaTeX and CSV."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from hsizoo import __version__
+from hsizoo.errors import InputError
+from hsizoo.io.write.atomic import staged
+from hsizoo.reports import formats
+from hsizoo.reports.drawing import WIDTH, Chart, styled
+from hsizoo.reports.formats import Table, slug
+from hsizoo.reports.image_grids import map_grids, tsne_chart
+from hsizoo.reports.plots import confusion_chart, curves_chart
+from hsizoo.reports.run.summary import cross_scene_lines
+from hsizoo.reports.study import csv_tables, tables
+from hsizoo.reports.study.charts import cost_chart, sweep_charts
+from hsizoo.reports.study.collect import Found, counted
+from hsizoo.reports.study.leaderboard import Leaderboard, differences_table, leads_table
+from hsizoo.reports.study.rows import Row, Study
+from hsizoo.reports.study.settings import shown
+from hsizoo.reports.study.tasks import MethodSetting, Task
+from hsizoo.reports.templates import PAGE, TEMPLATES
+from hsizoo.text import markdown_text
+
+_LISTING = ".report-files"  # what the last report wrote here, and so all that the next may replace or delete
+_DPI = 220
+
+
+@dataclass(frozen=True)
+class Picture:
+    stem: str
+    caption: str
+    png: str  # base64
+    inches: float
+
+
+@dataclass
+class Section:
+    title: str
+    level: int
+    intro: str
+    items: list[Table | Picture] = field(default_factory=list)
+
+
+def write_report(
+    output: Path,
+    found: Found,
+    tasks: list[Task],
+    board: Leaderboard,
+    baseline: MethodSetting | None,
+    *,
+    detail: int,
+    overwrite: bool,
+    zoo: list[str],
+) -> None:
+    """`zoo` lists the models that could have run."""
+    studies = list(dict.fromkeys(task.study for task in tasks))
+    chosen = {study: study.in_detail(detail) for study in studies}
+    with staged(output / PAGE) as page, styled():
+        here = page.parent
+        sections = list(_overview(tasks, board, baseline))
+        sections += (section for study in studies for section in _sections(here, study, chosen[study]))
+        if references := tables.references_table(studies[0].models):
+            sections.append(Section("References", 2, "", [references]))
+        said: set[str] = set()
+        for section in sections:
+            section.items = [_new_notes(item, said) if isinstance(item, Table) else item for item in section.items]
+
+        sheets = {
+            "summary": map(csv_tables.summary_entries, studies),
+            "per_class": map(csv_tables.class_entries, studies),
+            "differences": map(csv_tables.difference_entries, tasks),
+            "mcnemar": (
+                csv_tables.mcnemar_entries(study, rows) for study in studies for rows in chosen[study].values()
+            ),
+        }
+        for name, parts in sheets.items():
+            csv_tables.write_csv(here / f"{name}.csv", (entry for part in parts for entry in part))
+        lead = f"{counted(found.runs, 'run')} on {counted(len(studies), 'scene')}, reported by hsizoo {__version__}."
+        printed = (
+            item for part in sections for item in part.items if isinstance(item, Table) and item.name != "settings"
+        )
+        texts = {
+            "report.md": "\n\n".join(_markdown(lead, found.remarks(), sections)) + "\n",
+            "report.tex": formats.latex(printed),
+            PAGE: _page(lead, found.remarks(), sections, [study.title for study in studies]),
+        }
+        if board.ranked:
+            said = set()
+            boards = board.tables(zoo)
+            texts["leaderboard.md"] = "\n\n".join(formats.markdown(_new_notes(table, said)) for table in boards) + "\n"
+        if baseline and (across := leads_table(board, baseline)):
+            texts["across.md"] = formats.markdown(across) + "\n"
+        for name, content in texts.items():
+            (here / name).write_text(content, encoding="utf-8", errors="replace")
+        _make_way(output, here, overwrite)
+
+
+def _new_notes(table: Table, said: set[str]) -> Table:
+    """The table without the notes that have been `said`, to which its own are added."""
+    notes = [note for note in table.notes if note not in said]
+    said.update(notes)
+    return replace(table, notes=notes)
+
+
+def _overview(tasks: list[Task], board: Leaderboard, baseline: MethodSetting | None) -> Iterator[Section]:
+    differences = [table] if baseline and (table := differences_table(board, baseline)) else []
+    summary = [tables.summary_table(tasks), tables.cost_table(tasks)]
+    if len(board.tasks) > 1 and len(board.entrants) > 1:
+        means = [means_table] if (means_table := board.means()) else []
+        yield Section("Across the tasks", 2, "", [board.scores("oa"), board.scores("aa"), *means, *differences])
+        yield Section("Every row", 2, "", [*summary])
+    else:
+        yield Section("Summary", 2, "", [summary[0], *differences, summary[1]])
+
+
+def _sections(folder: Path, study: Study, chosen: dict[str, list[Row]]) -> Iterator[Section]:
+    rows, cols, bands = study.rows[0].records[0].result["scene"]["shape"]
+    groups = {"model": len({row.name for row in study.rows}), "split": len(study.by_split)}
+    varied = [name for name, values in groups.items() if values > 1] + study.varied
+    if any(len(row.records) > 1 for row in study.rows):
+        varied.append("seed")
+    intro = f"{rows:,} x {cols:,} pixels, {bands} bands." + (f" Varied: {', '.join(varied)}." if varied else "")
+    terms = (line for row in study.rows for line in cross_scene_lines(row.records[0].result))
+    intro = " ".join([intro, *dict.fromkeys(terms)])
+    yield Section(study.title, 2, intro, [_save(folder, study.name, chart) for chart in sweep_charts(study)])
+
+    for split, some in chosen.items():
+        stem = f"{study.name} {split}" if len(study.by_split) > 1 else study.name
+        drawn = (
+            cost_chart(study, study.by_split[split]),
+            *map_grids(study, some),
+            tsne_chart(study, some),
+            confusion_chart(study, some),
+            curves_chart(study, some),
+        )
+        pictures = (_save(folder, stem, chart) for chart in drawn if chart)
+        yield Section(
+            f"In detail: {split}", 3, _detail_intro(study, some), [*tables.class_tables(study, some), *pictures]
+        )
+    yield Section("Settings", 3, "", [tables.settings_table(study)])
+
+
+def _detail_intro(study: Study, rows: list[Row]) -> str:
+    parts = {"train": "training", "val": "validation", "test": "test"}
+    sizes = {word: size for part, word in parts.items() if (size := rows[0].figure("pixels", part)) and size.mean}
+    intro = ", ".join(f"{'about ' if size.deviation else ''}{size.mean:,.0f} {word}" for word, size in sizes.items())
+    intro = f"{intro.capitalize()} pixels."
+    if len(rows) < len(study.by_split[rows[0].split]):
+        values = {key: dict.fromkeys(shown(r.settings[key]) for r in rows if key in r.settings) for key in study.varied}
+        at = "; ".join(f"{key}={', '.join(own)}" for key, own in values.items() if own)
+        intro += f" Each method is shown once, at its paper's setting or else the middle one, whatever it scored: {at}."
+    return intro
+
+
+def _save(folder: Path, prefix: str, chart: Chart) -> Picture:
+    wanted = f"{slug(prefix)}_{slug(chart.name)}"
+    stems = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+    png = next(path for stem in stems if not (path := folder / f"{stem}.png").exists())
+    chart.figure.savefig(png, dpi=_DPI, pil_kwargs={"compress_level": 4})
+    chart.figure.set_layout_engine("none")  # the layout is settled, and working it out is half the cost
+    chart.figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
+    return Picture(png.stem, chart.caption, b64encode(png.read_bytes()).decode(), chart.figure.get_figwidth())
+
+
+def _markdown(lead: str, remarks: list[str], sections: list[Section]) -> Iterator[str]:
+    yield from ("# Results", *map(markdown_text, (lead, *remarks)))
+    for section in sections:
+        yield from filter(None, (f"{'#' * section.level} {markdown_text(section.title)}", markdown_text(section.intro)))
+        for item in section.items:
+            if isinstance(item, Table):
+                yield f"**Table.** {formats.markdown(item)}"
+            else:
+                yield f"![{item.stem}]({item.stem}.png)\n\n**Figure.** {markdown_text(item.caption)}"
+
+
+def _page(lead: str, remarks: list[str], sections: list[Section], scenes: list[str]) -> str:
+    TEMPLATES.tests.update(table=lambda item: isinstance(item, Table))
+    return TEMPLATES.get_template("page.html").render(
+        lead=lead, remarks=remarks, sections=sections, scenes=scenes, full_width=WIDTH
+    )
+
+
+def _make_way(output: Path, staging: Path, overwrite: bool) -> None:
+    """Delete the last report's leftovers, and refuse to replace a file that no report wrote."""
+    listing = output / _LISTING
+    earlier = set(listing.read_text(encoding="utf-8").split()) if listing.exists() else set()
+    coming = {file.name for file in staging.iterdir()}
+    for file in sorted(output.iterdir()):
+        if file.name in coming - earlier and not overwrite:
+            raise InputError(f"{file} is not from a report of hsizoo. Choose another output=, or add overwrite=true.")
+    for file in output.iterdir():
+        if file.name in earlier - coming:
+            file.unlink()
+    (staging / _LISTING).write_text("\n".join(sorted(coming)) + "\n", encoding="utf-8")
