@@ -180,7 +180,9 @@ def test_a_report_replaces_its_own_files_and_no_others(tmp_path, capsys):
     assert not (output / "indian_pines_confusion.pdf").exists()
     assert (output / "thesis.tex").exists()
 
-    (output / ".report-files").unlink()
+    shutil.copytree(output, copy := output.with_name("copy"), copy_function=shutil.copyfile)
+    assert main([*arguments, f"output={copy}"]) == 0
+    (output / "report.tex").write_text("with my remarks")
     assert (main(arguments), main([*arguments, "overwrite=true"])) == (1, 0)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from hsizoo import __version__
 from hsizoo.errors import InputError
 from hsizoo.io.write.atomic import staged
+from hsizoo.io.write.record import Record
 from hsizoo.reports import formats
 from hsizoo.reports.drawing import WIDTH, Chart, styled
 from hsizoo.reports.formats import Table, slug
@@ -25,7 +26,6 @@ from hsizoo.reports.study.tasks import MethodSetting, Task
 from hsizoo.reports.templates import PAGE, TEMPLATES
 from hsizoo.text import markdown_text
 
-_LISTING = ".report-files"  # what the last report wrote here, and so all that the next may replace or delete
 _DPI = 220
 
 
@@ -185,14 +185,16 @@ def _page(lead: str, remarks: list[str], sections: list[Section], scenes: list[s
 
 
 def _make_way(output: Path, staging: Path, overwrite: bool) -> None:
-    """Delete the last report's leftovers, and refuse to replace a file that no report wrote."""
-    listing = output / _LISTING
-    earlier = set(listing.read_text(encoding="utf-8").split()) if listing.exists() else set()
-    coming = {file.name for file in staging.iterdir()}
-    for file in sorted(output.iterdir()):
-        if file.name in coming - earlier and not overwrite:
-            raise InputError(f"{file} is not from a report of hsizoo. Choose another output=, or add overwrite=true.")
-    for file in output.iterdir():
-        if file.name in earlier - coming:
-            file.unlink()
-    (staging / _LISTING).write_text("\n".join(sorted(coming)) + "\n", encoding="utf-8")
+    """Delete what is left over from the last report. Any other file stays, and so does one that has been edited."""
+    record = Record(output, "report")
+    unchanged = {file for file in output.iterdir() if record.find(file)}
+    coming = {output / file.name: file for file in staging.iterdir()}
+    for file in sorted(coming.keys() - unchanged):
+        if file.exists() and not overwrite:
+            raise InputError(
+                f"{file} is not from a report of hsizoo, or has been edited since. Choose another output=, or add "
+                "overwrite=true to replace it."
+            )
+    record.add(coming)
+    for file in unchanged - coming.keys():
+        file.unlink()
