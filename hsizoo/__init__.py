@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hsizoo.models.patch import PatchMethod
     from hsizoo.models.recipe import Recipe
     from hsizoo.models.reducer import Reducer
+    from hsizoo.reports.study.report import report
     from hsizoo.runs.evaluate import evaluate
     from hsizoo.runs.finetune import fine_tuning
     from hsizoo.runs.train import train
@@ -62,6 +63,7 @@ _HOMES = {
     "models.patch": ("PatchMethod",),
     "models.recipe": ("Recipe",),
     "models.reducer": ("Reducer",),
+    "reports.study.report": ("report",),
     "runs.evaluate": ("evaluate",),
     "runs.finetune": ("fine_tuning",),
     "runs.train": ("train",),
@@ -94,6 +96,7 @@ __all__ = [
     "open_campaign",
     "open_cube",
     "open_scene",
+    "report",
     "save",
     "train",
 ]

@@ -65,10 +65,10 @@ def job(settings: Settings, folder: Path, sweep: InSweep | None) -> dict[str, An
     from hsizoo.engine.devices import NameDevice
     from hsizoo.io.write import check_outputs
     from hsizoo.reports.run.figures import draw_run
-    from hsizoo.reports.run.panels import Overview
     from hsizoo.reports.run.summary import summarise
     from hsizoo.runs.callbacks import FitProgress
     from hsizoo.runs.cross_scene import OtherScene
+    from hsizoo.runs.diagnostics import Overview, diagnose
     from hsizoo.runs.finetune import ParentCheckpoint
     from hsizoo.runs.folder import check_folder, find_finished, map_names, write_run
     from hsizoo.runs.train import train
@@ -128,7 +128,8 @@ def job(settings: Settings, folder: Path, sweep: InSweep | None) -> dict[str, An
         else trained
     )
     run.result.update(config=settings, fingerprint=mark, code=code)
-    write_run(folder, run, partial(draw_run, tsne=settings["tsne"], overview=overview), trained)
+    diagnostics = diagnose(run, tsne=settings["tsne"], overview=overview)
+    write_run(folder, run, partial(draw_run, diagnostics=diagnostics), trained)
     for left in folder.glob(f"resume-{mark[:12]}.*"):
         left.unlink(missing_ok=True)
     print(f"{heading}{summarise(run.result)}\nSaved in {folder}")

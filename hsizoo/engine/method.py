@@ -116,9 +116,9 @@ class Method(LightningModule):
     def solve(self, training_set: PatchDataset) -> None:
         """Fit whatever has a closed form, given the present weights. It runs in evaluation mode, without gradients."""
 
-    def choices(self) -> str:
-        """What the fit chose for itself, in a few words for the run's summary."""
-        return ""
+    def choices(self) -> dict[str, Any]:
+        """What the fit chose for itself, as plain values for result.json. The run prints the one called "summary"."""
+        return {}
 
     def count_parameters(self) -> dict[str, int]:
         total = sum(weight.numel() for weight in self.parameters())

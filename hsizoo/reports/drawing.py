@@ -5,17 +5,15 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hsizoo.reports.study.rows import MeanStd, Row, Study, grouped
 from hsizoo.text import one_line
 
 WIDTH = 7.2  # inches
@@ -46,27 +44,12 @@ _ONE_THREAD = threading.Lock()  # matplotlib's settings belong to the whole proc
 Styles = dict[str, dict[str, Any]]
 
 
-class Chart(NamedTuple):
-    name: str
-    caption: str
-    figure: Figure
-
-
 @contextmanager
 def styled() -> Iterator[None]:
     """Figures are both made and saved inside this."""
     with _ONE_THREAD, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a figure gives each class's id as well
         yield
-
-
-def draw_line(axes: Axes, points: list[tuple[Any, MeanStd | None]], style: dict[str, Any], band: bool) -> None:
-    x, mean, deviation = np.array(sorted((x, y.mean, y.deviation or 0) for x, y in points if y)).T
-    axes.plot(x, mean, **style)
-    if deviation.any() and band and len(x) > 1:
-        axes.fill_between(x, mean - deviation, mean + deviation, color=style["color"], alpha=0.14, linewidth=0)
-    elif deviation.any():
-        axes.vlines(x, mean - deviation, mean + deviation, color=style["color"], linewidth=0.8)
 
 
 def new_panels(down: int, across: int, **sharing: Any) -> tuple[Figure, np.ndarray]:
@@ -86,7 +69,7 @@ def place_axes(figure: Figure, left: float, top: float, width: float, height: fl
 
 
 def wrapped(title: str, inches: float) -> str:
-    """Broken at its commas."""
+    """The title, broken at its commas into lines of at most so many inches."""
     lines: list[str] = []
     for part in one_line(title).split(", "):
         if lines and (len(lines[-1]) + len(part)) * LETTER <= inches:
@@ -98,20 +81,6 @@ def wrapped(title: str, inches: float) -> str:
 
 def nth_style(place: int) -> dict[str, Any]:
     return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
-
-
-def style_of(study: Study, row: Row, place: int = 0, among: int = 1) -> dict[str, Any]:
-    """A model has one colour in a whole report. Each `place` has another marker and, `among` several, another shade."""
-    number = study.models.index(row.settings["model"])
-    colour, shade = np.array(to_rgb(nth_style(number)["color"])), place / (among - 1) - 0.5 if among > 1 else 0
-    mixed = colour * (1 - shade) if shade > 0 else colour - shade * (1 - colour)
-    return nth_style(number + place) | {"color": to_hex(tuple(mixed))}
-
-
-def row_styles(study: Study, rows: list[Row]) -> Styles:
-    """By their labels."""
-    models = grouped(rows, lambda row: row.settings["model"]).values()
-    return {study.label(row, rows): style_of(study, row, n, len(own)) for own in models for n, row in enumerate(own)}
 
 
 def add_key(figure: Figure, styles: Styles) -> None:
@@ -135,9 +104,3 @@ def log_axis(axes: Axes, which: str) -> None:
 def plain_number(value: float, _position: int) -> str:
     size, unit = next(((size, unit) for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if value >= size), (1, ""))
     return f"{value / size:g}{unit}"
-
-
-def cap_at_100(axes: Axes) -> None:
-    """A band or a margin may pass 100%, but the axis should not suggest that a score can."""
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, min(high, 100 + 0.03 * (100 - low)))

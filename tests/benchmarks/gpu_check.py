@@ -86,8 +86,7 @@ def leaderboard(runs):
     from hsizoo.reports.formats import text
     from hsizoo.reports.study.collect import collect
     from hsizoo.reports.study.leaderboard import Leaderboard
-    from hsizoo.reports.study.rows import studies
-    from hsizoo.reports.study.tasks import tasks_of
+    from hsizoo.reports.study.rows import studies, tasks_of
 
     board = Leaderboard(tasks_of(studies(collect([runs]).records)))
     tables = board.tables()

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hsizoo.io.benchmarks.load import load_scene
-from hsizoo.reports.preview import write_preview
+from hsizoo.reports.run.preview import write_preview
 
 GRID = ("hmd0", "hmd1", "hmd2", "cp", "tt"), range(2, 11), (False, True), range(6)
 

@@ -14,6 +14,7 @@ from hsizoo.configs import CONF
 from hsizoo.data import cube as cube_module
 from hsizoo.data.samples import Samples
 from hsizoo.reports.run.figures import reconstruction_figure
+from hsizoo.runs.diagnostics import reconstructions
 from tests.zoo import BANDS, fitted, toy_arrays, toy_scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -59,9 +60,9 @@ def test_wrong_outputs_are_refused(run, output, message, capsys):
 
 def test_the_reconstructions_follow_their_spectra():
     scene = toy_scene()
-    figure = reconstruction_figure(
-        fitted("dpath_ae", epochs=150, lr=3e-3, code_size=30), [scene.cube], Samples.of(scene.labels.index)
-    )
+    model = fitted("dpath_ae", epochs=150, lr=3e-3, code_size=30)
+    pixels = reconstructions(model, [scene.cube], Samples.of(scene.labels.index))
+    figure = reconstruction_figure(pixels, scene.labels.legend)
     assert len(figure.axes) == 3
     for axes in figure.axes:
         assert np.corrcoef([line.get_ydata() for line in axes.lines])[0, 1] > 0.8

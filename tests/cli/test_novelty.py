@@ -31,7 +31,7 @@ def solved(cube, labels, rule=None):
 def test_cloud_is_novel_and_gets_no_confidence(hsizoo, toy, result, name):
     trained = hsizoo("train", *toy, f"model={name}", "split.val_fraction=0.3", "hydra.run.dir=run").out
     assert "calibrated on the validation pixels" in trained
-    assert ("It chose: beside its labels 1x1" in trained) == (name == "spreadnet")
+    assert ("t relies " in trained) == (name == "spreadnet")
     assert load("run").temperature == result("run")["calibration"]["temperature"] != 1
 
     np.save("new.npy", clouded())

@@ -10,7 +10,7 @@ import hsizoo
 from hsizoo.data.cube import Cube
 from hsizoo.layers.kernel_ridge import LEAST_SPACING
 from hsizoo.models.spreadnet.experts import EXPERTS, PIXEL, WIDE, fit_weights
-from hsizoo.models.spreadnet.model import SpreadNet
+from hsizoo.models.spreadnet.model import SpreadNet, _main_windows
 from tests.reference import spreadnet as literal
 from tests.zoo import toy_arrays, toy_scene
 
@@ -76,8 +76,23 @@ def test_shade_that_no_training_pixel_shows_changes_no_label(model):
 
 
 def test_the_choices_name_each_window_and_what_was_given(model):
-    assert all(f"{side}x{side} " in model.choices() for side in (1, 3, 7))
-    assert solved(toy_scene(), reach=40, prior=0).choices().endswith("prior 0.00, reach 40")
+    for where in ("near", "far"):
+        shares = model.choices()[where]["by_window"]
+        assert (list(shares), sum(shares.values())) == (["1x1", "3x3", "7x7"], pytest.approx(1))
+    given = solved(toy_scene(), reach=40, prior=0).choices()
+    assert (given["prior"], given["reach"]) == (0, 40)
+
+
+@pytest.mark.parametrize(
+    ("shares", "words"),
+    [
+        ({"1x1": 1}, "on single pixels"),
+        ({"1x1": 0.7, "3x3": 0.3, "21x21": 0}, "mostly on single pixels"),
+        ({"1x1": 0.2, "3x3": 0.3, "21x21": 0.5}, "on 21x21 windows and 3x3 windows"),
+    ],
+)
+def test_the_summary_names_the_windows_that_count_most(shares, words):
+    assert _main_windows(shares) == words
 
 
 def scores(model, cube):

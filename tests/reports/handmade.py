@@ -6,8 +6,7 @@ import json
 import numpy as np
 
 from hsizoo.reports.study.collect import collect
-from hsizoo.reports.study.rows import studies
-from hsizoo.reports.study.tasks import tasks_of
+from hsizoo.reports.study.rows import studies, tasks_of
 
 TEST_PIXELS = 100
 RULES = {"random": "RandomSplit", "spatial": "SpatialSplit", "masks": "MaskSplit"}

@@ -58,7 +58,7 @@ def test_a_model_with_one_easy_split_gains_no_rank_and_ties_share_theirs(tmp_pat
     runs(tmp_path, "cp", (5, 50))
     runs(tmp_path, "ssrn", (10,))
     ranks = Leaderboard(tasks_in(tmp_path)).ranks["oa"]
-    assert {entrant.label: rank for entrant, rank in ranks.items()} == {"SVM": 1.5, "CP": 1.5, "SSRN": 3}
+    assert {method.label: rank for method, rank in ranks.items()} == {"SVM": 1.5, "CP": 1.5, "SSRN": 3}
 
 
 def test_a_setting_divides_a_method_only_if_it_varied_within_a_task(tmp_path):
@@ -67,7 +67,7 @@ def test_a_setting_divides_a_method_only_if_it_varied_within_a_task(tmp_path):
         for rank in (2, 7):
             run(tmp_path, settings={"data.name": scene, "model.rank": rank})
     board = Leaderboard(tasks_in(tmp_path))
-    assert sorted(entrant.label for entrant in board.complete) == ["HMD-2, rank 2", "HMD-2, rank 7", "LSSAN"]
+    assert sorted(method.label for method in board.complete) == ["HMD-2, rank 2", "HMD-2, rank 7", "LSSAN"]
     assert "Settings differ between the tasks for LSSAN (patch)." in board.scores("oa").notes
     summary = summary_table(board.tasks)
     assert summary.header[:3] == ["Task", "Model", "Rank"]

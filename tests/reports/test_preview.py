@@ -7,7 +7,7 @@ from PIL import Image
 from hsizoo.data.campaign import Scene
 from hsizoo.data.cube import Cube, Grid
 from hsizoo.io.write import palette
-from hsizoo.reports.preview import FALSE_COLOUR, GROUND_TRUTH, write_preview
+from hsizoo.reports.run.preview import FALSE_COLOUR, GROUND_TRUTH, write_preview
 
 
 def pictures(folder, scene):

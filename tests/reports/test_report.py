@@ -5,20 +5,19 @@ import shutil
 import subprocess
 import sys
 from html import unescape
-from itertools import combinations
 
 import numpy as np
 import pytest
+import yaml
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
+import hsizoo
 from hsizoo.cli import main
-from hsizoo.reports import image_grids
-from hsizoo.reports.drawing import styled
+from hsizoo.configs import CONF
 from hsizoo.reports.formats import Cell, Line, Table, latex, markdown, text
-from hsizoo.reports.plots import curves_chart
-from hsizoo.reports.study import charts
-from hsizoo.reports.study.charts import cost_chart
+from hsizoo.reports.study import charts, maps
+from hsizoo.reports.study.charts import cost_chart, curves_chart
 from hsizoo.reports.study.collect import collect
 from hsizoo.reports.study.rows import studies
 from tests.reports.handmade import run, study_of
@@ -100,7 +99,7 @@ def test_a_model_keeps_its_colour_from_figure_to_figure_and_scene_to_scene(tmp_p
     for study in studies(collect([tmp_path]).records):
         rows = next(iter(study.by_split.values()))
         for chart in (*charts.sweep_charts(study), curves_chart(study, rows), cost_chart(study, rows)):
-            drawn = [(text.get_text(), text.get_color()) for text in chart.figure.axes[0].texts]
+            drawn = []
             for key in chart.figure.legends:
                 drawn += zip(map(Text.get_text, key.texts), (line.get_color() for line in key.get_lines()), strict=True)
             for name, colour in drawn:
@@ -110,17 +109,20 @@ def test_a_model_keeps_its_colour_from_figure_to_figure_and_scene_to_scene(tmp_p
     assert len({colours[name][0] for name in ("HMD-0", "CP", "TT", "SVM")}) == 4
 
 
-def test_points_that_coincide_in_the_cost_figure_get_names_that_do_not(tmp_path):
-    for model in ("hmd0", "hmd1", "tucker", "cp", "tt"):
+def test_the_cost_figures_key_tells_every_point_apart(tmp_path):
+    for model in ("hmd0", "tucker", "cp"):
         run(tmp_path, model)
+    for rank in (2, 5):
+        run(tmp_path, "tt", settings={"model.rank": rank}, wrong=range(rank))
     study = study_of(tmp_path)
-    with styled():
-        figure = cost_chart(study, study.rows).figure
-        figure.draw_without_rendering()
-        names = figure.axes[0].texts
-        boxes = [Text.get_window_extent(name).shrunk(0.9, 0.9) for name in names]
-    assert {name.get_text() for name in names} == {"HMD-0", "HMD-1", "Tucker", "CP", "TT"}
-    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    figure = cost_chart(study, study.rows).figure
+    (key,) = figure.legends
+    names = {
+        (line.get_color(), line.get_marker()): name.get_text()
+        for line, name in zip(key.get_lines(), key.texts, strict=True)
+    }
+    scores = {names[line.get_color(), line.get_marker()]: line.get_ydata()[0] for line in figure.axes[0].lines}
+    assert scores == pytest.approx({"HMD-0": 90, "Tucker": 90, "CP": 90, "TT, rank 2": 98, "TT, rank 5": 95})
 
 
 def test_a_second_setting_gets_its_own_panels(tmp_path):
@@ -157,6 +159,18 @@ def test_a_list_of_folders_with_bare_results_and_no_torch(tmp_path):
     assert "1 job failed" in done.stdout
     hmd2, cp = sheet(tmp_path / "a/report/summary.csv")
     assert (hmd2["oa_mean"], hmd2["oa_std"], hmd2["published_oa"], cp["oa_mean"]) == ("90", "", "99.41", "")
+
+
+def test_the_python_call_has_the_commands_defaults_and_returns_the_rows(tmp_path):
+    defaults = yaml.safe_load((CONF / "report.yaml").read_text())
+    assert hsizoo.report.__kwdefaults__ == {key: defaults[key] for key in defaults.keys() - {"defaults", "runs"}}
+    run(tmp_path / "a", metrics=None, leakage=None)
+    run(tmp_path / "b", "cp", metrics=None, leakage=None)
+    written = hsizoo.report(runs=(tmp_path / "a", str(tmp_path / "b")))
+    assert written.page == tmp_path / "a/report/report.html"
+    assert [row["model"] for row in written.rows] == [row["model"] for row in sheet(tmp_path / "a/report/summary.csv")]
+    assert "trained on every label" in str(written)
+    assert len(hsizoo.report(tmp_path / "b", output=tmp_path / "paper").rows) == 1
 
 
 def test_a_report_replaces_its_own_files_and_no_others(tmp_path, capsys):
@@ -221,9 +235,7 @@ def test_a_real_run_is_reported_without_its_scene(tmp_path, tmp_path_factory, ca
     figures = {file.stem for file in (tmp_path / "report").glob("*.pdf")}
     assert figures == {"cube_maps", "cube_labelled_maps", "cube_confusion", "cube_curves"}
     study = study_of(tmp_path)
-    _, truth, mapped = (
-        axes.images[0].get_array() for axes in list(image_grids.map_grids(study, study.rows))[1].figure.axes
-    )
+    _, truth, mapped = (axes.images[0].get_array() for axes in list(maps.map_grids(study, study.rows))[1].figure.axes)
     with np.load(tmp_path / "run/split.npz") as split:
         rows, cols, _ = split["test"]
     assert 100 * (truth == mapped).all(-1)[rows, cols].mean() == pytest.approx(float(oa), abs=0.01)
@@ -242,14 +254,12 @@ def test_a_reducers_report_has_each_classifiers_map_and_its_tsne(tmp_path):
     study = study_of(tmp_path)
     with np.load(tmp_path / "runs/0/split.npz") as split:
         (rows, cols, _), targets = split["test"], split["train"][2]
-    _, truth, *maps = (
-        axes.images[0].get_array() for axes in next(image_grids.map_grids(study, study.rows)).figure.axes
-    )
+    _, truth, *drawn = (axes.images[0].get_array() for axes in next(maps.map_grids(study, study.rows)).figure.axes)
     scores = [row.mean("oa") for row in study.rows]
     assert len(set(scores)) == 3
-    assert [100 * (truth == each).all(-1)[rows, cols].mean() for each in maps] == pytest.approx(scores)
+    assert [100 * (truth == each).all(-1)[rows, cols].mean() for each in drawn] == pytest.approx(scores)
 
-    panels = image_grids.tsne_chart(study, study.rows).figure.axes
+    panels = maps.tsne_chart(study, study.rows).figure.axes
     assert [axes.get_xlabel() for axes in panels] == ["(a) Input of PCA", "(b) PCA"]
     counts = np.unique(panels[1].collections[0].get_facecolors(), axis=0, return_counts=True)[1]
     assert sorted(counts) == sorted(np.bincount(targets))

@@ -1,7 +1,10 @@
 import html
 import re
+import time
 from base64 import b64decode
+from functools import partial
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +23,8 @@ MISLABELLED = 15
 
 
 @pytest.fixture
-def train(hsizoo, tmp_path, monkeypatch):  # noqa: F811
+def train(hsizoo, tmp_path):  # noqa: F811
     """36 square fields, of which one has the wrong label. Only the fourth band tells the classes apart."""
-    monkeypatch.setattr(diagnostics, "SECONDS", 600)
     truth = np.kron(FIELDS, np.ones((5, 5), int))
     cube = np.random.default_rng(0).normal(1, 0.05, (30, 30, 6)).astype(np.float32)
     cube[..., 3] += 0.3 * truth
@@ -49,7 +51,7 @@ def picture(page, title):
 def test_the_page_tells_what_the_run_found(train, hsizoo, result, monkeypatch):  # noqa: F811
     monkeypatch.setattr(cube_module, "TILE_VALUES", 6 * 77)
     monkeypatch.setattr(cube_module, "TILE_ROWS", 7)
-    monkeypatch.setattr(panels, "_LONGEST", 10)
+    monkeypatch.setattr(diagnostics, "_OVERVIEW_SIDE", 10)
     train("split.gap=0", "hydra.run.dir=run")
     page, metrics = Path("run/report.html").read_text("utf-8"), result("run")["metrics"]
 
@@ -91,8 +93,17 @@ def test_a_run_without_folds_promises_no_interval(train, settings, words):
     assert "95% interval" not in page
 
 
+def test_the_same_run_gives_the_same_page_on_a_slower_machine(train, monkeypatch):
+    train("split=random", "hydra.run.dir=quick")
+    monkeypatch.setattr(time, "perf_counter", partial(next, count(0.0, 5.0)))
+    train("split=random", "hydra.run.dir=slow")
+    page = Path("quick/report.html").read_bytes()
+    assert b"Not measured" not in page
+    assert page == Path("slow/report.html").read_bytes()
+
+
 def test_a_slow_model_is_not_permuted_and_a_sweep_has_no_page(train, monkeypatch):
-    monkeypatch.setattr(diagnostics, "SECONDS", 1e-6)
+    monkeypatch.setattr(diagnostics, "BUDGET", 1e5)
     train("split=random", "hydra.run.dir=run")
     assert "Not measured" in Path("run/report.html").read_text("utf-8")
     train("split=random", "hydra.sweep.dir=sweep", "-m")
@@ -101,7 +112,6 @@ def test_a_slow_model_is_not_permuted_and_a_sweep_has_no_page(train, monkeypatch
 
 def test_a_campaigns_page_shows_some_of_its_images(hsizoo, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.setattr(panels, "MOST_IMAGES", 2)
-    monkeypatch.setattr(panels, "_SECONDS", 600)
     campaigns.plots(tmp_path, count=3)
     hsizoo("train", "data=custom", "data.cube=plots", "data.labels=crowns.gpkg", "model=lda", "hydra.run.dir=run")
     page = Path("run/report.html").read_text("utf-8")

@@ -40,6 +40,7 @@ from hsizoo.preprocessing.statistics import CubeSample
 
 MAX_PROTOTYPES = 4096  # the time grows with their cube
 BATCH_PIXELS = 2**13  # whose kernel features are held at once
+MOSTLY = 0.6  # the share of the weight from which the summary names one size of window alone
 
 
 class SpreadNet(PatchMethod):
@@ -217,23 +218,42 @@ class SpreadNet(PatchMethod):
 
     # Reporting
 
-    def choices(self) -> str:
-        """The shares of the experts' weight, by scale and by kind."""
+    def choices(self) -> dict[str, Any]:
+        """The shares of the experts' weight near the labels and far from them, the prior and the reach."""
         *pairs, (_, fitted_prior) = self.head.weights.tolist()
+        near, far = (self._shares(weights) for weights in zip(*pairs, strict=True))
+        near_words, far_words = _main_windows(near["by_window"]), _main_windows(far["by_window"])
+        if near_words == far_words:
+            summary = f"It relies {near_words}."
+        else:
+            summary = f"Near its labels it relies {near_words}, and in unseen areas {far_words}."
+        return {
+            "summary": summary,
+            "near": near,
+            "far": far,
+            "prior": fitted_prior if self.prior is None else self.prior,
+            "reach": float(self.head.reach) if self.reach is None else self.reach,
+        }
 
-        def shares(column: int) -> str:
-            total, sides, linear = sum(pair[column] for pair in pairs) or 1, defaultdict[int, float](float), 0.0
-            for expert, pair in zip(EXPERTS, pairs, strict=True):
-                sides[2 * self.radius(expert.scale) + 1] += pair[column] / total
-                if expert.view in ("bands", "shape"):
-                    linear += pair[column] / total
-            by_side = ", ".join(f"{side}x{side} {share:.0%}" for side, share in sides.items())
-            return f"{by_side} ({linear:.0%} linear)"
-
-        prior = fitted_prior if self.prior is None else self.prior
-        reach = float(self.head.reach) if self.reach is None else self.reach
-        return f"beside its labels {shares(0)}; on new ground {shares(1)}; prior {prior:.2f}, reach {reach:g}"
+    def _shares(self, weights: Sequence[float]) -> dict[str, Any]:
+        """The shares of the experts' `weights` that go to each size of window, and to the views without a kernel."""
+        total, by_window, linear = sum(weights) or 1, defaultdict[str, float](float), 0.0
+        for expert, weight in zip(EXPERTS, weights, strict=True):
+            side = 2 * self.radius(expert.scale) + 1
+            by_window[f"{side}x{side}"] += weight / total
+            if expert.view in ("bands", "shape"):
+                linear += weight / total
+        return {"by_window": dict(by_window), "linear": linear}
 
     def count_parameters(self) -> dict[str, int]:
         """The total is the experts' prototypes and coefficients."""
         return {"extractor": 0, "total": sum(array.numel() for array in self.head.state_dict().values())}
+
+
+def _main_windows(shares: dict[str, float]) -> str:
+    """Such as "mostly on single pixels" or "on 3x3 windows and single pixels"."""
+    largest_first = sorted(shares, key=lambda window: -shares[window])
+    names = ["single pixels" if window == "1x1" else f"{window} windows" for window in largest_first]
+    if len(names) == 1:
+        return f"on {names[0]}"
+    return f"mostly on {names[0]}" if shares[largest_first[0]] >= MOSTLY else f"on {names[0]} and {names[1]}"

@@ -9,7 +9,7 @@ import yaml
 from hsizoo.checkpoint.header import Header
 from hsizoo.reports.formats import Cell, Line, Table, markdown
 from hsizoo.reports.inspect.contents import Facts, bands_text, sheet
-from hsizoo.reports.run.summary import summarise
+from hsizoo.reports.run.summary import detail_lines
 from hsizoo.text import markdown_text, printable
 
 # What `save` was given as `training` is free-form, so any part of it may be missing or of another kind.
@@ -65,7 +65,7 @@ def scores(header: Header) -> list[str]:
     try:
         kept = {key: training[key] for key in ("metrics", "pixels", "leakage", "refit")}
         kept |= {key: training.get(key) for key in ("folds", "specimens")}
-        return summarise(kept | {"method": "", "scene": {"name": ""}}).split("\n")[1:]
+        return detail_lines(kept | {"scene": {}})
     except MALFORMED:
         return ["No scores are recorded."]
 

@@ -1,82 +1,43 @@
-"""The pictures on a run's page: each image with its labels, folds, errors, map and confidence."""
+"""The pictures on a run's page: each image with its labels, folds, errors, map and confidence, and the spectra."""
 
-import math
-import time
 from base64 import b64encode
 from dataclasses import dataclass
 from io import BytesIO
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy.ndimage import maximum_filter
 
-from hsizoo.data.campaign import Campaign
 from hsizoo.data.samples import Samples
-from hsizoo.data.tiles import Tile
-from hsizoo.engine.method import Method
 from hsizoo.io.write import palette
-from hsizoo.reports.preview import FALSE_COLOUR, false_colour, paint, thinning
-from hsizoo.runs.diagnostics import LikelyMislabel
+from hsizoo.reports.drawing import MAX_NAMED_CLASSES
+from hsizoo.reports.run.preview import FALSE_COLOUR, false_colour, paint, thinning
+from hsizoo.runs.diagnostics import ClassSpectra, LikelyMislabel, PageDiagnostics
 from hsizoo.runs.folder import map_names
 from hsizoo.runs.train import Run
 
-_IMAGES, _VALUES = 64, 2**25  # the most that are kept, of all images together
-_LONGEST_KEPT = 600  # pixels
-
 MOST_IMAGES = 8
-_SECONDS = 0.8  # after which no further cube is read
+_MOST_VALUES = 2**27  # once the images shown hold so many, no further cube is read
 _LONGEST = 400  # pixels, of each of several images
 _SHOWN = 250  # pixels across a panel on a screen; labels finer than that are thickened
 FOLD_COLOURS = (255 * np.array(colormaps["Set2"].colors)).astype(np.uint8)  # type: ignore[attr-defined]
 VERDICT_COLOURS = np.array([(0, 114, 178), (230, 90, 0)], np.uint8)  # right, wrong
 CONFIDENCE_COLOURS = colormaps["viridis"](np.linspace(0, 1, 101), bytes=True)[:, :3]
 
-
-class Overview:
-    def __init__(self, campaign: Campaign) -> None:
-        labels = np.bincount(campaign.samples.images, minlength=len(campaign.images))
-        self.images = sorted(map_names(campaign), key=lambda image: -labels[image])[:_IMAGES]
-        self._shapes = {image: campaign.images[image].cube.shape[:2] for image in self.images}
-        self._classes = len(campaign.legend)
-        self._logits: dict[int, np.ndarray] = {}
-
-    def add(self, image: int, tile: Tile, logits: torch.Tensor) -> None:
-        if image in self._shapes:
-            step, kept = self._thinned(image)
-            top, left = math.ceil(tile.rows.start / step), math.ceil(tile.cols.start / step)
-            numbers = tile.to_image(torch.arange(len(logits), device=logits.device), -1)
-            numbers = numbers[top * step - tile.rows.start :: step, left * step - tile.cols.start :: step]
-            rows, cols = np.nonzero(numbers >= 0)
-            kept[top + rows, left + cols] = logits[numbers[rows, cols]].float().cpu().numpy()
-
-    def confidence(self, model: Method, image: int) -> np.ndarray:
-        """The best class's probability in whole percent, and -1 where nothing was mapped.
-
-        It is not lowered on novel ground, since finding that takes as long as the map did.
-        """
-        _, logits = self._thinned(image)
-        best = model.probabilities(torch.from_numpy(logits).flatten(0, 1)).amax(1)
-        return (100 * best).round().nan_to_num(-1).long().view(logits.shape[:2]).numpy()
-
-    def _thinned(self, image: int) -> tuple[int, np.ndarray]:
-        rows, cols = self._shapes[image]
-        excess = rows * cols * self._classes * len(self.images) / _VALUES
-        step = math.ceil(max(math.sqrt(excess), max(rows, cols) / _LONGEST_KEPT))
-        if image not in self._logits:
-            shape = math.ceil(rows / step), math.ceil(cols / step), self._classes
-            self._logits[image] = np.full(shape, np.nan, np.float32)
-        return step, self._logits[image]
+_GAP = 4  # no line is drawn across a gap of over so many band spacings
+_FEW_BANDS = 30  # a sensor with fewer has broad bands, which lie far apart by design
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
     picture: str  # a data URI; transparent where the image shows through
-    marks: tuple[tuple[int, float, float], ...] = ()  # a suspect's number, x and y
+    marks: tuple[tuple[int, float, float], ...] = ()  # each likely mislabel's number, x and y
 
 
 @dataclass(frozen=True)
@@ -93,12 +54,12 @@ def fold_names(run: Run) -> list[str]:
     return [f"fold {number + 1}" for number in range(count)] if count > 1 else ["training", "test"]
 
 
-def plates(folder: Path, run: Run, overview: Overview, suspects: list[LikelyMislabel]) -> list[ImageCard]:
-    """Of a campaign's images, first those with suspect labels, then those with most labels."""
-    campaign, deadline = run.data.campaign, time.perf_counter() + _SECONDS
-    wanted = [*(int(each.samples.images[0]) for each in suspects), *overview.images]
-    found = []
-    for number in [each for each in dict.fromkeys(wanted) if each in overview.images][:MOST_IMAGES]:
+def image_cards(folder: Path, run: Run, diagnostics: PageDiagnostics) -> list[ImageCard]:
+    """Of a campaign's images, first those with likely mislabels, then those with most labels."""
+    campaign, confidence, mislabels = run.data.campaign, diagnostics.confidence, diagnostics.likely_mislabels
+    wanted = dict.fromkeys([*(int(each.samples.images[0]) for each in mislabels), *confidence])
+    cards, values_read = [], 0
+    for number in [each for each in wanted if each in confidence][:MOST_IMAGES]:
         image = campaign.images[number]
         if len(map_names(campaign)) == 1:
             with Image.open(folder / FALSE_COLOUR) as saved:
@@ -106,16 +67,17 @@ def plates(folder: Path, run: Run, overview: Overview, suspects: list[LikelyMisl
         else:
             step = ceil(max(image.cube.shape[:2]) / _LONGEST)
             pixels = false_colour(image.cube, image.rgb, step)
-        confidence = Panel("Confidence", _uri(paint(overview.confidence(run.model, number), CONFIDENCE_COLOURS)))
-        panels = [*_panels(run, number, step, suspects), confidence]
+        panels = _panels(run, number, step, mislabels)
+        panels.append(Panel("Confidence", _uri(paint(confidence[number], CONFIDENCE_COLOURS))))
         picture = _uri(pixels, "JPEG" if max(pixels.shape) > _LONGEST else "PNG")
-        found.append(ImageCard(image.name, pixels.shape[1], pixels.shape[0], picture, panels))
-        if time.perf_counter() > deadline:
+        cards.append(ImageCard(image.name, pixels.shape[1], pixels.shape[0], picture, panels))
+        values_read += prod(image.cube.shape)
+        if values_read > _MOST_VALUES:
             break
-    return found
+    return cards
 
 
-def _panels(run: Run, image: int, step: int, suspects: list[LikelyMislabel]) -> list[Panel]:
+def _panels(run: Run, image: int, step: int, mislabels: list[LikelyMislabel]) -> list[Panel]:
     index, colours = run.maps[image][::step, ::step], palette(run.model.legend)
 
     def dots(samples: Samples, values: np.ndarray, colours: np.ndarray) -> str:
@@ -129,7 +91,7 @@ def _panels(run: Run, image: int, step: int, suspects: list[LikelyMislabel]) -> 
     if (labelled.images == image).any():
         marks = tuple(
             (number, (each.samples.cols[0] + 0.5) / step, (each.samples.rows[0] + 0.5) / step)
-            for number, each in enumerate(suspects, 1)
+            for number, each in enumerate(mislabels, 1)
             if each.samples.images[0] == image
         )
         panels.append(Panel("Labels", dots(labelled, labelled.targets, colours), marks))
@@ -142,6 +104,42 @@ def _panels(run: Run, image: int, step: int, suspects: list[LikelyMislabel]) -> 
             )
             panels.append(Panel("Right and wrong", dots(held_out.samples, wrong, VERDICT_COLOURS), marks))
     return [*panels, Panel("Map", _uri(paint(index, colours)))]
+
+
+def spectrum_pictures(spectra: ClassSpectra, colours: np.ndarray) -> dict[int, str]:
+    """By legend position, a data URI of the class's mean and deviation in front of the other classes' means.
+
+    The axes and the grey lines are the same in all, and take most of the time, so they are drawn once.
+    """
+    classes, steps = spectra.classes[:MAX_NAMED_CLASSES], np.diff(spectra.centres)
+    widest = _GAP * np.median(steps) if len(spectra.centres) >= _FEW_BANDS else np.inf
+    gaps = np.flatnonzero(steps > widest) + 1
+    centres = np.insert(spectra.centres.astype(float), gaps, np.nan)  # a NaN breaks the line
+    means = np.insert(spectra.means[: len(classes)], gaps, np.nan, axis=1)
+    deviations = np.insert(spectra.deviations[: len(classes)], gaps, np.nan, axis=1)
+
+    figure = Figure(figsize=(2.4, 1.55), dpi=170)
+    canvas, axes = FigureCanvasAgg(figure), figure.add_axes((0.19, 0.14, 0.74, 0.78))
+    axes.plot(centres, means.T, color="#cccccc", linewidth=0.4)
+    bands = [
+        axes.fill_between(centres, mean - deviation, mean + deviation, color=colours[position] / 255, alpha=0.5, lw=0)
+        for position, mean, deviation in zip(classes, means, deviations, strict=True)
+    ]
+    lines = axes.plot(centres, means.T, color="#1a1a1a", linewidth=0.7)
+    for artist in (*bands, *lines):
+        artist.set_animated(True)  # which leaves it out of the background
+    axes.margins(x=0)
+    axes.locator_params(nbins=4)
+    axes.tick_params(labelsize=7)
+    axes.grid(True, axis="y")
+    canvas.draw()
+    background, pictures = canvas.copy_from_bbox(figure.bbox), {}
+    for position, band, line in zip(classes, bands, lines, strict=True):
+        canvas.restore_region(background)
+        axes.draw_artist(band)
+        axes.draw_artist(line)
+        pictures[position] = _uri(np.asarray(canvas.buffer_rgba())[..., :3])
+    return pictures
 
 
 def _uri(pixels: np.ndarray, kind: str = "PNG") -> str:

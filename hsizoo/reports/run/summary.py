@@ -6,24 +6,25 @@ from hsizoo.text import printable
 
 ABOUT_AS_WELL = 0.01  # of overall accuracy
 MOSTLY_POSITION = 0.9  # so good a copy shows that the test pixels lie among the training pixels
+SHOWN_THRESHOLDS = 0.5, 0.7, 0.9
+MOST_NAMED_CUBES, MOST_NAMED_CLASSES = 3, 5
 
 _PLURALS = {"polygon": "polygons", "region": "regions", "image": "images", "specimen": "specimens", "group": "groups"}
-
-SHOWN = 0.5, 0.7, 0.9  # thresholds
-SOURCES = {
+_CALIBRATIONS = {
     "folds": "calibrated on the folds",
     "validation": "calibrated on the validation pixels",
     None: "the model's own",
 }
 
-MAX_NAMED = 3  # cubes
-
-MAX_NAMES = 5
-
 
 def summarise(result: dict[str, Any]) -> str:
-    metrics, pixels = result["metrics"], result["pixels"]
-    lines = [f"{result['method']} on {result['scene']['name']}"]
+    """What `train` and `evaluate` print."""
+    return "\n".join([printable(f"{result['method']} on {result['scene']['name']}"), *detail_lines(result)])
+
+
+def detail_lines(result: dict[str, Any], *, with_times: bool = True) -> list[str]:
+    """The scores, and what a reader must know to trust them. Without the times, equal runs give equal lines."""
+    metrics, pixels, lines = result["metrics"], result["pixels"], []
     if metrics is None:
         lines.append("No scores: every label was used for training.")
     else:
@@ -33,13 +34,8 @@ def summarise(result: dict[str, Any]) -> str:
             f"on {pixels['test']:,} test pixels"
         )
     lines.extend(cross_scene_lines(result))
-    if (home := result.get("training_scene", {})) and (own := home["metrics"]):
-        copying = (
-            home["leakage"]
-            and f" Copying the nearest training label scores {home['leakage']['position_only_oa']:.1%} there."
-        )
-        lines.append(f"On the training scene's own test pixels: OA {own['oa']:.2%}, AA {own['aa']:.2%}.{copying or ''}")
-    lines.extend(fold_lines(result))
+    lines.extend(_training_scene_lines(result))
+    lines.extend(_fold_lines(result))
     if metrics:
         explained = (result.get("folds") or {}).get("one_group", ())
         absent = [row["name"] for row in metrics["per_class"] if not row["test_pixels"]]
@@ -51,8 +47,11 @@ def summarise(result: dict[str, Any]) -> str:
             f"Validation OA {validation['oa']:.2%} on {pixels['val']:,} pixels of {sum(present)} of the "
             f"{len(present)} classes"
         )
-    lines.extend(comparison_lines(result))
-    lines.extend(confidence_lines(result))
+    lines.extend(_comparison_lines(result))
+    choices = result.get("model_choices")
+    if isinstance(choices, dict) and "summary" in choices:  # the results of earlier versions hold a text instead
+        lines.append(choices["summary"])
+    lines.extend(_confidence_lines(result))
     if result["leakage"]:
         lines.append(_leakage(result["leakage"], metrics["oa"]))
     if result["scene"].get("trained_on") is False:
@@ -70,11 +69,12 @@ def summarise(result: dict[str, Any]) -> str:
         lines.append(f"The scores belong to the {scored}. The saved model was then trained on every label.")
     if "seconds" in result:
         counts, seconds = result["parameters"], result["seconds"]
+        times = f"; fit {seconds['fit']:.1f} s, map {seconds['predict']:.1f} s" if with_times else ""
         lines.append(
             f"{counts['total']:,} parameters ({counts['extractor']:,} in the extractor), {pixels['train']:,} "
-            f"training pixels; fit {seconds['fit']:.1f} s, map {seconds['predict']:.1f} s"
+            f"training pixels{times}"
         )
-    return "\n".join(map(printable, lines))
+    return list(map(printable, lines))
 
 
 def _leakage(leakage: dict[str, Any], oa: float) -> str:
@@ -93,7 +93,7 @@ def _leakage(leakage: dict[str, Any], oa: float) -> str:
     )
 
 
-def fold_lines(result: dict[str, Any]) -> list[str]:
+def _fold_lines(result: dict[str, Any]) -> list[str]:
     lines = []
     if specimens := result.get("specimens"):
         lines.append(
@@ -101,7 +101,8 @@ def fold_lines(result: dict[str, Any]) -> list[str]:
         )
     if not (folds := result.get("folds")):
         return lines
-    several = _PLURALS.get(by := folds["by"], "spectra" if by == "spectrum" else f"values of {by}")
+    by = folds["by"]
+    several = _PLURALS.get(by, "spectra" if by == "spectrum" else f"values of {by}")
     if folds.get("all_learnt"):
         return ["The checkpoint has learnt from all of these labels, so none can be held out."]
     if folds.get("instead") == "all":
@@ -128,17 +129,17 @@ def fold_lines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def confidence_lines(result: dict[str, Any]) -> list[str]:
-    lines = [f"It chose: {result['model_choices']}."] if result.get("model_choices") else []
-    if "coverage" in (calibration := result.get("calibration") or {}):
+def _confidence_lines(result: dict[str, Any]) -> list[str]:
+    calibration, lines = result.get("calibration") or {}, []
+    if "coverage" in calibration:
         kept = ", ".join(
             f"threshold={row['threshold']} keeps "
             + ("none" if row["oa"] is None else f"{row['share']:.0%} at OA {row['oa']:.1%}")
             for row in calibration["coverage"]
-            if row["threshold"] in SHOWN
+            if row["threshold"] in SHOWN_THRESHOLDS
         )
         lines.append(
-            f"Confidence is {SOURCES[calibration['fitted_on']]}, with a calibration error of "
+            f"Confidence is {_CALIBRATIONS[calibration['fitted_on']]}, with a calibration error of "
             f"{calibration['error']:.3f}. Coverage: {kept}."
         )
     return lines
@@ -150,8 +151,8 @@ def cross_scene_lines(result: dict[str, Any]) -> list[str]:
     test, factors = terms["test"], terms["multiplied_by"]
     lines = [f"The test scene, {test}, took no part in the training or the preprocessing."]
     if terms["test_spectra_used_in"]["matching"]:
-        named = "; ".join(f"{name} by {factor}" for name, factor in list(factors.items())[:MAX_NAMED])
-        others = f"; and {len(factors) - MAX_NAMED} more" if len(factors) > MAX_NAMED else ""
+        named = "; ".join(f"{name} by {factor}" for name, factor in list(factors.items())[:MOST_NAMED_CUBES])
+        others = f"; and {len(factors) - MOST_NAMED_CUBES} more" if len(factors) > MOST_NAMED_CUBES else ""
         outcome = f"multiplied {named}{others}" if factors else "changed nothing"
         lines.append(f"Its spectra, without their labels, were matched to the training scene's. That {outcome}.")
     else:
@@ -162,7 +163,19 @@ def cross_scene_lines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def comparison_lines(result: dict[str, Any]) -> list[str]:
+def _training_scene_lines(result: dict[str, Any]) -> list[str]:
+    """How a cross-scene run scored on the scene that it was trained on."""
+    scoring = result.get("training_scene")
+    if not scoring or not scoring["metrics"]:
+        return []
+    metrics, leakage = scoring["metrics"], scoring["leakage"]
+    line = f"On the training scene's own test pixels: OA {metrics['oa']:.2%}, AA {metrics['aa']:.2%}."
+    if leakage:
+        line += f" Copying the nearest training label scores {leakage['position_only_oa']:.1%} there."
+    return [line]
+
+
+def _comparison_lines(result: dict[str, Any]) -> list[str]:
     lines = []
     if result.get("variants"):
         lines.append(f"Classified by {result['classifier']}. On the same codes: {_scores(result['variants'])}.")
@@ -192,5 +205,6 @@ def _balance(balance: dict[str, Any]) -> list[str]:
     )
     small = [f"{name} ({n})" for name, n in zip(balance["names"], used, strict=True) if 0 < n < max(used)]
     if small:
-        line += f" Smaller classes kept all theirs: {', '.join(small[:MAX_NAMES])}{'..' * (len(small) > MAX_NAMES)}."
+        ending = "..." if len(small) > MOST_NAMED_CLASSES else "."
+        line += f" Smaller classes kept all theirs: {', '.join(small[:MOST_NAMED_CLASSES])}{ending}"
     return [line]

@@ -1,26 +1,24 @@
-"""A study's scores against the settings that it swept, and against their cost."""
+"""A study's charts: scores against the swept settings and against cost, confusion matrices and learning curves."""
 
 from collections.abc import Iterator
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from hsizoo.reports.drawing import (
-    Chart,
     Styles,
     add_key,
-    cap_at_100,
-    draw_line,
     log_axis,
     new_panels,
+    nth_style,
     plain_number,
-    style_of,
 )
-from hsizoo.reports.study.rows import SCORES, Row, Study, differing, grouped
+from hsizoo.reports.figures import confusion_figure, curves_figure
+from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Study, differing, grouped
 from hsizoo.reports.study.settings import is_number, order, short, shown
 from hsizoo.reports.study.tables import position_only
 from hsizoo.text import one_line
@@ -28,10 +26,13 @@ from hsizoo.text import one_line
 _MAX_PANEL_ROWS = 4
 _MAX_LINES = 12
 _BASELINE: Any = {"color": "#555555", "marker": "", "linestyle": "--"}
+_POINTS: Any = {"linestyle": "", "markersize": 6.5, "markeredgecolor": "white", "markeredgewidth": 0.4}
 
-_TYPE = 6  # points
-_DISTANCES = 4, 9, 15, 23, 33  # from a point to its name, in points
-_DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)
+
+class Chart(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
 
 
 def sweep_charts(study: Study) -> Iterator[Chart]:
@@ -92,18 +93,18 @@ def _sweep_chart(study: Study, rows: list[Row], key: str, numeric: bool) -> Char
                     used[name] = styles[name]
                     shift = 0 if numeric else 0.2 * ((list(styles).index(name) + 0.5) / len(styles) - 0.5)
                     points = [(places[_value(row, key)] + shift, row.score(score)) for row in line]
-                    draw_line(axes, points, styles[name], numeric)
+                    _draw_line(axes, points, styles[name], numeric)
                 splits = grouped(same, lambda row: places[_value(row, key)]).items()
                 points = [(place, position_only(own)) for place, own in splits]
                 if key.startswith("split") and score == "oa" and all(point for _, point in points):
                     used["Position only"] = _BASELINE
-                    draw_line(axes, points, _BASELINE, numeric)
+                    _draw_line(axes, points, _BASELINE, numeric)
             axes.set_ylabel(SCORES[score])
             axes.tick_params(labelleft=True)
             axes.set_title(one_line(panel[0][0]) if len(panels) > 1 else "", loc="left")
     for axes in grid[-1]:
         _setting_axis(axes, key, values, numeric)
-    cap_at_100(grid[0, 0])
+    _cap_at_100(grid[0, 0])
     add_key(figure, dict(sorted(used.items(), key=lambda item: item[1] is _BASELINE)))
     caption = study.caption(
         f"OA and AA of {rows[0].title} against {key}" if by_setting else f"OA and AA against {key}", rows
@@ -126,6 +127,7 @@ def _setting_axis(axes: Axes, key: str, values: list[Any], numeric: bool) -> Non
 
 
 def cost_chart(study: Study, rows: list[Row]) -> Chart | None:
+    """OA against each measure of cost that any of the rows has recorded."""
     rows = [row for row in rows if row.score("oa") and not row.variant]
     if len(rows) < 2:
         return None
@@ -139,13 +141,13 @@ def cost_chart(study: Study, rows: list[Row]) -> Chart | None:
     }
     known = {title: {row: x.mean for row, x in zip(rows, own, strict=True) if x} for title, own in costs.items()}
     panels = {title: points for title, points in known.items() if points}
+    styles = {label: style | _POINTS for label, style in row_styles(study, rows).items()}
+
     across = 2 if len(panels) == 4 else len(panels)
     figure, grid = new_panels(len(panels) // across, across, sharey=True)
-    figure.set_figheight(figure.get_figheight() * (1.3 if len(rows) > 12 else 1))
     for axes, (title, points) in zip(grid.flat, panels.items(), strict=True):
-        for own in grouped(points, lambda row: row.name).values():
-            style = style_of(study, own[0]) | {"linestyle": "", "markersize": 5 if len(own) == 1 else 3.5}
-            draw_line(axes, [(points[row], row.score("oa")) for row in own], style, band=False)
+        for row, cost in points.items():
+            _draw_line(axes, [(cost, row.score("oa"))], styles[study.label(row, rows)], band=False)
         axes.set_xlabel(title)
         axes.margins(0.1)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
@@ -154,55 +156,58 @@ def cost_chart(study: Study, rows: list[Row]) -> Chart | None:
         axes.xaxis.set_major_formatter(FuncFormatter(plain_number))
     for axes in grid[:, 0]:
         axes.set_ylabel(SCORES["oa"])
-    cap_at_100(grid[0, 0])
-    figure.draw_without_rendering()  # the names are placed in the finished layout
-    figure.set_layout_engine("none")
-    names = _names(study, rows)
-    for axes, points in zip(grid.flat, panels.values(), strict=True):
-        _label(axes, [(x, row.mean("oa"), names[row], style_of(study, row)["color"]) for row, x in points.items()])
-    spread = " Bars are one standard deviation to each side." if any(len(row.records) > 1 for row in rows) else ""
-    return Chart("cost", study.caption("OA against size and time", rows) + spread, figure)
+    _cap_at_100(grid[0, 0])
+    add_key(figure, styles)
+    caption = study.caption("OA against size and time", rows)
+    if any(len(row.records) > 1 for row in rows):
+        caption += " Bars are one standard deviation to each side."
+    return Chart("cost", caption, figure)
 
 
-def _names(study: Study, rows: list[Row]) -> dict[Row, str]:
-    """A method's first point has its whole label, and its others only the values of their settings."""
-    names = {}
-    for first, *others in grouped(rows, lambda row: row.name).values():
-        keys = differing([first, *others], study.varied)
-        names[first] = study.label(first, rows)
-        names |= {row: ", ".join(shown(row.settings.get(key)) for key in keys) for row in others}
-    return {row: one_line(name)[:40] for row, name in names.items()}
+def confusion_chart(study: Study, rows: list[Row]) -> Chart | None:
+    scored = [row for row in rows if row.records[0].metrics]
+    if not scored or not (legend := scored[0].records[0].legend):
+        return None
+    sums = {
+        study.label(row, rows): np.sum([r.metrics["confusion"] for r in row.records if r.metrics], 0) for row in scored
+    }
+    caption = "Confusion on the test pixels, summed over the seeds. The scale is stretched so that rare errors show."
+    return Chart("confusion", caption, confusion_figure(sums, legend))
 
 
-def _label(axes: Axes, points: list[tuple[float, float, str, str]]) -> None:
-    """Each name takes the nearest place where it covers least of the other names, points and bars.
+def curves_chart(study: Study, rows: list[Row]) -> Chart | None:
+    rows = [row for row in rows if not row.variant]
+    histories = {study.label(row, rows): [r.result["curves"] for r in row.records] for row in rows}
+    figure = curves_figure(histories, row_styles(study, rows))
+    caption = "Learning curves, averaged over the seeds for the epochs that all of them reached."
+    return Chart("curves", caption, figure) if figure else None
 
-    A box is its centre and half its size, in points of type.
-    """
-    scale = 72 / axes.figure.dpi
-    centres = axes.transData.transform([point[:2] for point in points]) * scale
-    low, high = axes.bbox.get_points() * scale
-    bars = [ends for lines in axes.collections if isinstance(lines, LineCollection) for ends in lines.get_segments()]
-    ends = axes.transData.transform(np.reshape(bars, (-1, 2))).reshape(-1, 2, 2) * scale
-    taken = np.block([[centres, np.full_like(centres, 3)], [ends.mean(1), np.ptp(ends, axis=1) / 2 + 0.5]])
-    for centre, (x, y, name, colour) in sorted(zip(centres, points, strict=True), key=lambda item: -len(item[1][2])):
-        half = np.array([0.3 * _TYPE * len(name) + 0.5, 0.55 * _TYPE])
-        shifts = np.array([far * np.array(way) + np.sign(way) * half for far, way in product(_DISTANCES, _DIRECTIONS)])
-        places = centre + shifts
-        covered = (half + taken[:, 2:] - np.abs(places[:, None] - taken[:, :2])).clip(min=0).prod(2).sum(1)
-        outside = (np.maximum(low + half - places, places + half - high)).clip(min=0).sum(1)
-        best = int(np.argmin((covered + 20 * outside).round()))
-        taken = np.vstack([taken, [*places[best], *half]])
-        leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 2}
-        axes.annotate(
-            name,
-            (x, y),
-            tuple(shifts[best]),
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            fontsize=_TYPE,
-            color=colour,
-            bbox={"pad": 0, "facecolor": "none", "edgecolor": "none"},
-            arrowprops=leader if best >= len(_DIRECTIONS) else None,
-        )
+
+def row_styles(study: Study, rows: list[Row]) -> Styles:
+    """The colour and the marker of each row, by its label."""
+    models = grouped(rows, lambda row: row.settings["model"]).values()
+    return {study.label(row, rows): style_of(study, row, n, len(own)) for own in models for n, row in enumerate(own)}
+
+
+def style_of(study: Study, row: Row, place: int = 0, among: int = 1) -> dict[str, Any]:
+    """A model has one colour in a whole report. Each `place` has another marker and, `among` several, another shade."""
+    number = study.models.index(row.settings["model"])
+    colour, shade = np.array(to_rgb(nth_style(number)["color"])), place / (among - 1) - 0.5 if among > 1 else 0
+    mixed = colour * (1 - shade) if shade > 0 else colour - shade * (1 - colour)
+    return nth_style(number + place) | {"color": to_hex(tuple(mixed))}
+
+
+def _draw_line(axes: Axes, points: list[tuple[Any, MeanStd | None]], style: dict[str, Any], band: bool) -> None:
+    """The means as a line, with one standard deviation to each side as a `band` or else as bars."""
+    x, mean, deviation = np.array(sorted((x, y.mean, y.deviation or 0) for x, y in points if y)).T
+    axes.plot(x, mean, **style)
+    if deviation.any() and band and len(x) > 1:
+        axes.fill_between(x, mean - deviation, mean + deviation, color=style["color"], alpha=0.14, linewidth=0)
+    elif deviation.any():
+        axes.vlines(x, mean - deviation, mean + deviation, color=style["color"], linewidth=0.8)
+
+
+def _cap_at_100(axes: Axes) -> None:
+    """A band or a margin may pass 100%, but the axis should not suggest that a score can."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, min(high, 100 + 0.03 * (100 - low)))

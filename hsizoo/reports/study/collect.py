@@ -62,7 +62,9 @@ class FinishedRun:
 
 
 @dataclass
-class Found:
+class CollectedRuns:
+    """The finished runs, and the folders that were left out, by the reason."""
+
     records: list[FinishedRun] = field(default_factory=list)
     runs: int = 0
     repeated: list[Path] = field(default_factory=list)
@@ -89,12 +91,12 @@ class Found:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def collect(roots: Iterable[Path]) -> Found:
+def collect(roots: Iterable[Path]) -> CollectedRuns:
     """Only `result.json` is needed of a run, so that its weights may have been deleted or left on a cluster."""
-    found, seen = Found(), set[Any]()
+    found, seen = CollectedRuns(), set[Any]()
     for folder in dict.fromkeys(folder for root in roots for folder in _jobs(root)):
         if (folder / EARLIER).is_dir():
             found.reused.append(folder)
@@ -103,17 +105,17 @@ def collect(roots: Iterable[Path]) -> Found:
             continue
         try:
             record = _read(folder)
-            # Fingerprints differ with the machine's own settings, but such a twin is no further sample.
+            # The same run on another machine can have another fingerprint, but it must not count twice.
             drawn = record.seeds, record.result["split_hash"]
-            twin = record.scene, frozenset(record.settings.items()), record.result.get("code"), drawn
-            marks = {record.result["fingerprint"], twin}
+            protocol = record.scene, frozenset(record.settings.items()), record.result.get("code"), drawn
+            identities = {record.result["fingerprint"], protocol}
         except (ValueError, KeyError, TypeError, AttributeError):
             found.unreadable.append(folder)
             continue
-        if marks & seen:
+        if identities & seen:
             found.repeated.append(folder)
             continue
-        seen |= marks
+        seen |= identities
         found.runs += 1
         found.records += [record, *(_variant(record, name) for name in record.result.get("variants") or ())]
     if not found.records:

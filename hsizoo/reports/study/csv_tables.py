@@ -6,16 +6,15 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Study
+from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Study, Task
 from hsizoo.reports.study.settings import shown
 from hsizoo.reports.study.significance import compare, difference
-from hsizoo.reports.study.tasks import Task
 from hsizoo.text import csv_text
 
-Entry = dict[str, Any]
+CsvRow = dict[str, Any]
 
 
-def summary_entries(study: Study) -> Iterator[Entry]:
+def summary_entries(study: Study) -> Iterator[CsvRow]:
     for row in study.rows:
         spreads = {key: row.score(key) for key in SCORES} | {
             "validation_oa": row.figure("validation", "oa", 100),
@@ -31,14 +30,15 @@ def summary_entries(study: Study) -> Iterator[Entry]:
         for key in ("extractor", "total"):
             count = row.figure("parameters", key)
             entry[f"{key}_parameters"] = count and round(count.mean)
-        entry["macs"] = (macs := row.macs()) and round(macs.mean)
+        macs = row.macs()
+        entry["macs"] = macs and round(macs.mean)
         if published := row.published:
             entry["published_in"] = published.paper
             entry |= {f"published_{key}": value for key, value in published.values.items()}
         yield entry
 
 
-def class_entries(study: Study) -> Iterator[Entry]:
+def class_entries(study: Study) -> Iterator[CsvRow]:
     for row in study.rows:
         legend, identity = row.records[0].legend, _identity(study, row)
         for position, (id_, name) in enumerate(zip(legend.ids, legend.names, strict=True) if legend else ()):
@@ -47,7 +47,7 @@ def class_entries(study: Study) -> Iterator[Entry]:
             yield identity | {"class_id": id_, "class": name, "runs": runs} | _columns(scores)
 
 
-def difference_entries(task: Task) -> Iterator[Entry]:
+def difference_entries(task: Task) -> Iterator[CsvRow]:
     """Every pair of the task's rows."""
     for first, second in combinations(task.rows, 2):
         for score in ("oa", "aa"):
@@ -57,7 +57,7 @@ def difference_entries(task: Task) -> Iterator[Entry]:
                 yield _pair(task.study, first, second) | {"score": score} | figures
 
 
-def mcnemar_entries(study: Study, rows: list[Row]) -> Iterator[Entry]:
+def mcnemar_entries(study: Study, rows: list[Row]) -> Iterator[CsvRow]:
     for test in compare(rows):
         yield _pair(study, test.first, test.second) | {
             "split_seed": test.seeds[0],
@@ -69,26 +69,26 @@ def mcnemar_entries(study: Study, rows: list[Row]) -> Iterator[Entry]:
         }
 
 
-def _pair(study: Study, first: Row, second: Row) -> Entry:
+def _pair(study: Study, first: Row, second: Row) -> CsvRow:
     labels = {"first": study.label(first, study.rows), "second": study.label(second, study.rows)}
     return {"scene": study.name, "split": first.split} | labels
 
 
-def _identity(study: Study, row: Row) -> Entry:
+def _identity(study: Study, row: Row) -> CsvRow:
     keys = [*(key for key in row.settings if key.startswith("split.")), *study.varied]
     values = {key: row.settings.get(key) for key in keys}
     settings = {key: shown(value) if isinstance(value, bool) else value for key, value in values.items()}
     return {"scene": study.name, "split": row.split, "model": row.name} | settings
 
 
-def _columns(spreads: dict[str, MeanStd | None]) -> Entry:
-    columns: Entry = {}
+def _columns(spreads: dict[str, MeanStd | None]) -> CsvRow:
+    columns: CsvRow = {}
     for key, value in spreads.items():
         columns[f"{key}_mean"], columns[f"{key}_std"] = value[:2] if value else (None, None)
     return columns
 
 
-def write_csv(path: Path, entries: Iterable[Entry]) -> None:
+def write_csv(path: Path, entries: Iterable[CsvRow]) -> None:
     """Writes nothing if there are no entries."""
 
     def safe(value: Any) -> Any:

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from hsizoo.errors import check_choice
 from hsizoo.reports.formats import Cell, Line, Table
 from hsizoo.reports.study.collect import counted
 from hsizoo.reports.study.published import titles
-from hsizoo.reports.study.rows import SCORES, MeanStd, differing, grouped
-from hsizoo.reports.study.settings import short
+from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Task, caption, differing, grouped
+from hsizoo.reports.study.settings import short, shown
 from hsizoo.reports.study.significance import LEVEL, Difference, difference, mean_difference
 from hsizoo.reports.study.tables import (
     COSTS,
@@ -23,21 +23,70 @@ from hsizoo.reports.study.tables import (
     score_column,
     score_notes,
 )
-from hsizoo.reports.study.tasks import MethodSetting, Task, caption, entrants_of, mean_ranks
 
 MOST_MODELS = 6  # that fit side by side
 
 
+@dataclass(frozen=True, eq=False)
+class MethodSetting:
+    """A method at one setting, with its scored row in each task that it ran."""
+
+    label: str
+    rows: dict[Task, Row]
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.rows.values())).name
+
+
+def method_settings(tasks: list[Task]) -> list[MethodSetting]:
+    """A method counts twice only if a setting varied within one task, since a paper may give each scene its own."""
+    swept: dict[str, dict[str, None]] = {}
+    for task in tasks:
+        for name, rows in grouped(task.rows, lambda row: row.name).items():
+            swept.setdefault(name, {}).update(dict.fromkeys(differing(rows, task.study.varied)))
+    found: dict[tuple[object, ...], MethodSetting] = {}
+    for task in tasks:
+        for row in (row for row in task.rows if row.score("oa")):
+            values = {key: row.settings.get(key) for key in swept[row.name]}
+            label = ", ".join([row.title, *(f"{short(key)} {shown(value)}" for key, value in values.items())])
+            found.setdefault((row.name, *values.values()), MethodSetting(label, {})).rows[task] = row
+    return list(found.values())
+
+
+def mean_ranks(methods: list[MethodSetting], tasks: list[Task], score: str) -> dict[MethodSetting, float]:
+    """Best first. Only those that ran every task take up a rank; any other gets the rank that it has among them.
+
+    Two methods are compared on the splits that both ran, so that one with few seeds gains nothing from easy splits.
+    """
+    contenders = [method for method in methods if len(method.rows) == len(tasks)] or methods
+
+    def behind(row: Row, rival: Row) -> float:
+        paired = difference(rival, row, score)
+        lead = round(paired.mean if paired else rival.mean(score) - row.mean(score), 9)
+        return 1 if lead > 0 else 0.5 if lead == 0 else 0
+
+    def rank(method: MethodSetting, task: Task) -> float:
+        rivals = (other.rows[task] for other in contenders if other is not method and task in other.rows)
+        return 1 + sum(behind(method.rows[task], rival) for rival in rivals)
+
+    ranks = {method: fmean(rank(method, task) for task in method.rows) for method in methods}
+    means = {method: fmean(row.mean(score) for row in method.rows.values()) for method in methods}
+    return dict(sorted(ranks.items(), key=lambda item: (item[1], -means[item[0]])))
+
+
 class Leaderboard:
+    """The scored tasks, the methods that ran them, and their ranks by OA and by AA."""
+
     def __init__(self, tasks: list[Task]) -> None:
         self.tasks = [task for task in tasks if any(row.score("oa") for row in task.rows)]
-        self.entrants = entrants_of(self.tasks)
+        self.methods = method_settings(self.tasks)
         # A reducer's further classifiers have rows in the summary, but would count one method thrice in the ranks.
-        own = [entrant for entrant in self.entrants if not all(row.variant for row in entrant.rows.values())]
+        own = [method for method in self.methods if not all(row.variant for row in method.rows.values())]
         self.ranks = {score: mean_ranks(own, self.tasks, score) for score in ("oa", "aa")}
         self.ranked = list(self.ranks["oa"])
-        self.complete = [entrant for entrant in self.ranked if len(entrant.rows) == len(self.tasks)]
-        seeds = Counter(len(row.records) for entrant in own for row in entrant.rows.values())
+        self.complete = [method for method in self.ranked if len(method.rows) == len(self.tasks)]
+        seeds = Counter(len(row.records) for method in own for row in method.rows.values())
         self.seeds = max(seeds, key=lambda count: (seeds[count], count), default=0)  # the usual number
 
     def tables(self, zoo: Iterable[str] = ()) -> list[Table]:
@@ -45,8 +94,8 @@ class Leaderboard:
         oa, aa, costs = self.scores("oa", zoo), self.scores("aa"), self.costs()
         if len(self.tasks) > 1:
             return [oa, aa, costs]
-        aa_of = {entrant: line.cells[1] for entrant, line in zip(self.ranks["aa"], aa.lines, strict=True)}
-        more = [[aa_of[entrant], *line.cells[1:]] for entrant, line in zip(self.ranked, costs.lines, strict=True)]
+        aa_of = {method: line.cells[1] for method, line in zip(self.ranks["aa"], aa.lines, strict=True)}
+        more = [[aa_of[method], *line.cells[1:]] for method, line in zip(self.ranked, costs.lines, strict=True)]
         more += [[Cell("")] * len(costs.header)] * (len(oa.lines) - len(more))
         lines = [replace(line, cells=line.cells + cells) for line, cells in zip(oa.lines, more, strict=True)]
         header = ["Model", SCORES["oa"], SCORES["aa"], *costs.header[1:]]
@@ -57,20 +106,20 @@ class Leaderboard:
         ranks = self.ranks[score]
         is_ranked = len(self.tasks) > 1 and len(self.complete) > 1
         columns = [
-            score_column([e.rows[task].score(score) if task in e.rows else None for e in ranks], ".1f")
+            score_column([each.rows[task].score(score) if task in each.rows else None for each in ranks], ".1f")
             for task in self.tasks
         ]
         lines = []
-        for (entrant, rank), *cells in zip(ranks.items(), *columns, strict=True):
-            label, marked = self._with_seeds(entrant, cells)
-            shown = Cell(f"{rank:.1f}" if entrant in self.complete else f"({rank:.1f})")
+        for (method, rank), *cells in zip(ranks.items(), *columns, strict=True):
+            label, marked = self._with_seeds(method, cells)
+            shown = Cell(f"{rank:.1f}" if method in self.complete else f"({rank:.1f})")
             lines.append(Line([label, *marked, *([shown] if is_ranked else [])]))
 
-        is_even = all(len(row.records) == self.seeds for entrant in ranks for row in entrant.rows.values())
+        is_even = all(len(row.records) == self.seeds for method in ranks for row in method.rows.values())
         notes = [f"Each model has {counted(self.seeds, 'seed')}{'' if is_even else ', unless its row says otherwise'}."]
         if is_ranked:
             notes.append("For the mean rank, two models are compared on the splits that both ran.")
-        if any(len(entrant.rows) < len(self.tasks) for entrant in ranks):
+        if any(len(method.rows) < len(self.tasks) for method in ranks):
             notes.append("A dash was not run.")
             if is_ranked:
                 notes.append("A rank in brackets is over the tasks that were run, among the models that ran all.")
@@ -83,18 +132,19 @@ class Leaderboard:
             for place, (name, cells) in enumerate(facts.items()):
                 lines.append(Line([Cell(name), *cells, *([Cell("")] if is_ranked else [])], True, ruled=place == 0))
             notes = [*score_notes(self.tasks, overlap=False), *notes, *self._unequal_settings()]
-            ran = {row.settings["model"] for entrant in ranks for row in entrant.rows.values()}
+            ran = {row.settings["model"] for method in ranks for row in method.rows.values()}
             if absent := [titles().get(name, name) for name in zoo if name not in ran]:
                 notes.append(f"Not run: {', '.join(sorted(absent, key=str.casefold))}.")
         header = ["Model", *(task.name for task in self.tasks), *(["Mean rank"] if is_ranked else [])]
         return Table(caption(f"{SCORES[score]} on the test pixels", self.tasks), header, lines, notes, name=score)
 
-    def _with_seeds(self, entrant: MethodSetting, cells: list[Cell]) -> tuple[Cell, list[Cell]]:
+    def _with_seeds(self, method: MethodSetting, cells: list[Cell]) -> tuple[Cell, list[Cell]]:
         """The label, and the cells of the tasks, with the number of seeds where it is not the usual one."""
-        counts = {task: len(row.records) for task, row in entrant.rows.items()}
-        if len(own := set(counts.values())) == 1 and own != {self.seeds}:
-            return Cell(f"{entrant.label} ({counted(own.pop(), 'seed')})"), cells
-        return Cell(entrant.label), [
+        counts = {task: len(row.records) for task, row in method.rows.items()}
+        distinct = set(counts.values())
+        if len(distinct) == 1 and distinct != {self.seeds}:
+            return Cell(f"{method.label} ({counted(distinct.pop(), 'seed')})"), cells
+        return Cell(method.label), [
             cell
             if counts.get(task, self.seeds) == self.seeds
             else Cell(cell.text, f"{cell.spread} ({counted(counts[task], 'seed')})".lstrip(), cell.bold)
@@ -103,32 +153,32 @@ class Leaderboard:
 
     def _unequal_settings(self) -> list[str]:
         found = []
-        for entrant in self.ranked:
-            rows = list(entrant.rows.values())
+        for method in self.ranked:
+            rows = list(method.rows.values())
             keys = sorted({key for row in rows for key in row.settings if key.startswith("model.")})
             if unequal := differing(rows, keys):
-                found.append(f"{entrant.label} ({', '.join(map(short, unequal))})")
+                found.append(f"{method.label} ({', '.join(map(short, unequal))})")
         return [f"Settings differ between the tasks for {', '.join(found)}."] if found else []
 
     def means(self) -> Table | None:
         """Every score as a mean over the tasks, for the methods that ran them all, as in the HMD paper's Table 5."""
-        entrants = [entrant for entrant in self.entrants if len(entrant.rows) == len(self.tasks)]
-        if len(self.tasks) < 2 or not entrants:
+        methods = [method for method in self.methods if len(method.rows) == len(self.tasks)]
+        if len(self.tasks) < 2 or not methods:
             return None
 
         def mean(values: Iterable[float | None]) -> MeanStd | None:
             known = [value for value in values if value is not None]
             return MeanStd(fmean(known), None, 1) if len(known) == len(self.tasks) else None
 
-        def own(entrant: MethodSetting, score: str) -> MeanStd | None:
-            return mean(found.mean for row in entrant.rows.values() if (found := row.score(score)))
+        def own(method: MethodSetting, score: str) -> MeanStd | None:
+            return mean(found.mean for row in method.rows.values() if (found := row.score(score)))
 
-        entrants.sort(key=lambda entrant: -fmean(row.mean("oa") for row in entrant.rows.values()))
-        columns = [score_column([own(entrant, score) for entrant in entrants]) for score in SCORES]
+        methods.sort(key=lambda method: -fmean(row.mean("oa") for row in method.rows.values()))
+        columns = [score_column([own(method, score) for method in methods]) for score in SCORES]
         lines = []
-        for entrant, *cells in zip(entrants, *columns, strict=True):
-            lines.append(Line([Cell(entrant.label), *cells]))
-            papers = [entry.values for row in entrant.rows.values() if (entry := row.published)]
+        for method, *cells in zip(methods, *columns, strict=True):
+            lines.append(Line([Cell(method.label), *cells]))
+            papers = [entry.values for row in method.rows.values() if (entry := row.published)]
             if len(papers) == len(self.tasks):
                 published = (score_cell(mean(values.get(score) for values in papers)) for score in SCORES)
                 lines.append(Line([Cell("  published"), *published], aside=True))
@@ -138,16 +188,15 @@ class Leaderboard:
     def costs(self) -> Table:
         """On the task that most methods ran and, of several such, on the largest."""
 
-        def weight(task: Task) -> tuple[int, int]:
-            return sum(task in entrant.rows for entrant in self.ranked), task.rows[0].records[0].result["pixels"][
-                "test"
-            ]
+        def popularity(task: Task) -> tuple[int, int]:
+            test_pixels = task.rows[0].records[0].result["pixels"]["test"]
+            return sum(task in method.rows for method in self.ranked), test_pixels
 
-        usual = max(self.tasks, key=weight)
+        usual = max(self.tasks, key=popularity)
         rows = {}
-        for entrant in self.ranked:
-            task = usual if usual in entrant.rows else next(iter(entrant.rows))
-            rows[entrant.label if task is usual else f"{entrant.label} (on {task.name})"] = entrant.rows[task]
+        for method in self.ranked:
+            task = usual if usual in method.rows else next(iter(method.rows))
+            rows[method.label if task is usual else f"{method.label} (on {task.name})"] = method.rows[task]
         cells = dict(zip(rows, cost_cells(list(rows.values())), strict=True))
         keys = [key for key in COSTS if key != "extractor" and any(key in own for own in cells.values())]
         lines = [Line([Cell(label), *(own[key] for key in keys)]) for label, own in cells.items()]
@@ -157,13 +206,13 @@ class Leaderboard:
 
 def choose_baseline(board: Leaderboard, name: str | None) -> MethodSetting | None:
     """The method of that name or label, or else the one that ranks first. None if it has no rival."""
-    ordered = list(dict.fromkeys([*board.complete, *board.ranked, *board.entrants]))
+    ordered = list(dict.fromkeys([*board.complete, *board.ranked, *board.methods]))
     if name is not None:
-        names = {entrant: (entrant.name, entrant.name.partition(" + ")[0], entrant.label) for entrant in ordered}
-        ordered = [entrant for entrant in ordered if name in names[entrant]]
+        names = {method: (method.name, method.name.partition(" + ")[0], method.label) for method in ordered}
+        ordered = [method for method in ordered if name in names[method]]
         if not ordered:
-            check_choice("baseline", name, sorted({entrant.name for entrant in board.entrants}))
-    return ordered[0] if len(board.entrants) > 1 else None
+            check_choice("baseline", name, sorted({method.name for method in board.methods}))
+    return ordered[0] if len(board.methods) > 1 else None
 
 
 def differences_table(board: Leaderboard, baseline: MethodSetting) -> Table | None:
@@ -171,14 +220,14 @@ def differences_table(board: Leaderboard, baseline: MethodSetting) -> Table | No
     tasks, lines, units = list(baseline.rows), [], set[str]()
     several_scenes = len({task.study for task in tasks}) > 1
     form = "+z.2f" if len(tasks) <= 3 else "+z.1f"
-    for entrant in dict.fromkeys([*board.ranked, *board.entrants]):
-        shared = [task for task in tasks if task in entrant.rows and entrant is not baseline]
-        found = {task: own for task in shared if (own := difference(entrant.rows[task], baseline.rows[task]))}
+    for method in dict.fromkeys([*board.ranked, *board.methods]):
+        shared = [task for task in tasks if task in method.rows and method is not baseline]
+        found = {task: own for task in shared if (own := difference(method.rows[task], baseline.rows[task]))}
         if found:
             cells = [_cell(found.get(task), form) for task in tasks]
             if several_scenes:
                 cells.append(_cell(_over_scenes(found), form) if len(found) == len(tasks) else NONE)
-            lines.append(Line([Cell(entrant.label), *cells]))
+            lines.append(Line([Cell(method.label), *cells]))
             units |= {own.unit for own in found.values()}
     if not lines:
         return None
@@ -200,42 +249,43 @@ def differences_table(board: Leaderboard, baseline: MethodSetting) -> Table | No
 
 def leads_table(board: Leaderboard, baseline: MethodSetting) -> Table | None:
     """A line for each task. None unless a few methods, of which the baseline is one, all ran several tasks."""
-    peers = [entrant for entrant in board.complete if entrant is not baseline]
+    peers = [method for method in board.complete if method is not baseline]
     if (
         len(board.tasks) < 2
         or baseline not in board.complete
         or not 0 < len(peers) == len(board.ranked) - 1 < MOST_MODELS
     ):
         return None
-    entrants, lines, leads = [baseline, *peers], [], []
+    methods, lines, leads = [baseline, *peers], [], []
     for task in board.tasks:
-        ours, *theirs = rows = [entrant.rows[task] for entrant in entrants]
+        ours, *theirs = rows = [method.rows[task] for method in methods]
         best = max(round(row.mean("oa"), 1) for row in rows)
         scores = [Cell(f"{r.mean('oa'):.1f} / {r.mean('aa'):.1f}", bold=round(r.mean("oa"), 1) == best) for r in rows]
         own = [difference(ours, max(theirs, key=lambda row: row.mean(score)), score) for score in ("oa", "aa")]
         leads.append(own)
         position = position_only(task.rows)
-        calibration = score_cell((error := ours.figure("calibration", "error")) and error.alone(), form=".3f")
+        error = ours.figure("calibration", "error")
+        calibration = score_cell(error and error.alone(), form=".3f")
         cells = [*scores, score_cell(position and position.alone(), form=".1f"), *map(_cell, own), calibration]
         lines.append(Line([Cell(task.name), *cells]))
 
-    def mean(entrant: MethodSetting, score: str) -> str:
-        return f"{fmean(row.mean(score) for row in entrant.rows.values()):.1f}"
+    def mean(method: MethodSetting, score: str) -> str:
+        return f"{fmean(row.mean(score) for row in method.rows.values()):.1f}"
 
-    means = [Cell(f"{mean(entrant, 'oa')} / {mean(entrant, 'aa')}") for entrant in entrants]
+    means = [Cell(f"{mean(method, 'oa')} / {mean(method, 'aa')}") for method in methods]
     mean_leads = [
         Cell(f"{fmean(lead.mean for lead in own if lead):+z.1f}") if all(own) else NONE
         for own in zip(*leads, strict=True)
     ]
-    ranks = [Cell(f"{board.ranks['oa'][entrant]:.1f} / {board.ranks['aa'][entrant]:.1f}") for entrant in entrants]
+    ranks = [Cell(f"{board.ranks['oa'][method]:.1f} / {board.ranks['aa'][method]:.1f}") for method in methods]
     lines.append(Line([Cell("Mean"), *means, Cell(""), *mean_leads, Cell("")], ruled=True))
     lines.append(Line([Cell("Mean rank"), *ranks, *[Cell("")] * 4]))
-    seeds = sorted({len(row.records) for entrant in entrants for row in entrant.rows.values()})
+    seeds = sorted({len(row.records) for method in methods for row in method.rows.values()})
     table = Table(
         caption(
             f"OA / AA (%), as means over {' or '.join(map(str, seeds))} seed{'s' if seeds != [1] else ''}", board.tasks
         ),
-        ["Task", *(entrant.label for entrant in entrants), POSITION_ONLY, "OA lead", "AA lead", "Calibration error"],
+        ["Task", *(method.label for method in methods), POSITION_ONLY, "OA lead", "AA lead", "Calibration error"],
         lines,
         [
             f"The leads and the calibration error are those of {baseline.label}. A lead is over the best other model "

@@ -18,27 +18,27 @@ class Published:
 
 
 @cache
-def _book() -> dict[str, Any]:
+def _toml() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def titles() -> dict[str, str]:
     """The methods' names in print, in the order in which tables list them."""
-    return _book()["titles"]
+    return _toml()["titles"]
 
 
 def scene_titles() -> dict[str, str]:
     """Of the scenes in conf/task/ that the catalog does not have."""
-    return _book()["scenes"]
+    return _toml()["scenes"]
 
 
 @cache
 def entries() -> list[Published]:
     listed = []
-    for paper in _book()["paper"]:
+    for paper in _toml()["paper"]:
         for table in paper["table"]:
             for name, values in table["rows"].items():
-                when = _book()["when"] | paper["when"] | table["when"] | {"model": name} | paper["rows"].get(name, {})
+                when = _toml()["when"] | paper["when"] | table["when"] | {"model": name} | paper["rows"].get(name, {})
                 if when["model"] in paper.get("own", ()):
                     when |= paper["own_when"] | table["own_when"]
                 named = dict(zip(paper["columns"], values, strict=False))

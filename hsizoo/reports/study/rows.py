@@ -1,16 +1,16 @@
-"""Runs sorted into rows that may be averaged, and rows into one study for each scene."""
+"""Runs sorted into rows that may be averaged, rows into one study for each scene, and studies into tasks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from hashlib import sha256
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self, TypeVar
 
+from hsizoo.hashing import digest
 from hsizoo.io.benchmarks.catalog import CATALOG
 from hsizoo.reports.study.collect import FinishedRun
 from hsizoo.reports.study.published import Published, published_for, scene_titles, titles
-from hsizoo.reports.study.settings import Flat, describe_split, group_of, order, short, shown
+from hsizoo.reports.study.settings import Flat, describe_split, group_of, order, short, shown, split_name
 
 T = TypeVar("T")
 
@@ -87,6 +87,8 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """All the rows of one scene."""
+
     name: str
     title: str
     rows: list[Row]
@@ -116,6 +118,15 @@ class Study:
         return {split: rows if len(rows) <= limit else _one_for_each_method(rows) for split, rows in splits}
 
 
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One scene under one split. Methods are compared within each task, and then ranked over all of them."""
+
+    study: Study
+    rows: list[Row]
+    name: str  # the scene and the split, as far as they tell it from the other tasks
+
+
 def _one_for_each_method(rows: list[Row]) -> list[Row]:
     choices = ([row for row in own if row.published] or own for own in grouped(rows, lambda row: row.name).values())
     return [own[len(own) // 2] for own in choices]
@@ -133,6 +144,7 @@ def differing(rows: list[Row], keys: Iterable[str]) -> list[str]:
 
 
 def studies(records: list[FinishedRun]) -> list[Study]:
+    """One for each scene. Scenes that share a name but not their cube and labels are numbered."""
     scenes = sorted(grouped(records, lambda record: record.scene).items(), key=lambda item: item[0][0])
     namesakes, numbers = Counter(scene[0] for scene, _ in scenes), Counter[str]()
     models = sorted({record.settings["model"] for record in records}, key=_place_in_tables)
@@ -163,15 +175,15 @@ def _by_split(records: list[FinishedRun]) -> dict[str, list[FinishedRun]]:
         if len(draws) == len(dict(draws)):
             parts[words] = members
         else:
-            for digest, same in grouped(members, _pixels).items():
-                parts[f"{words}, pixels {digest[:8]}"] = same
+            for pixels, same in grouped(members, _pixels).items():
+                parts[f"{words}, pixels {pixels[:8]}"] = same
     return parts
 
 
 def _pixels(record: FinishedRun) -> str:
     """Validation pixels change with the seed even under masks, which are then known by their test pixels' counts."""
     if record.settings["split"] == "mask" and record.settings.get("split.val_fraction") and record.metrics:
-        return sha256(repr([row["test_pixels"] for row in record.metrics["per_class"]]).encode()).hexdigest()
+        return digest([repr([row["test_pixels"] for row in record.metrics["per_class"]])])
     return record.result["split_hash"]
 
 
@@ -207,3 +219,23 @@ def _sorted(rows: list[Row], varied: list[str]) -> list[Row]:
         return row.settings["split"], split, row.split, method, [order(row.settings.get(key)) for key in varied]
 
     return sorted(rows, key=place)
+
+
+def tasks_of(studies: list[Study]) -> list[Task]:
+    splits = {split for study in studies for split in study.by_split}
+    tasks = []
+    for study in studies:
+        names = {split: split_name(rows[0].settings) for split, rows in study.by_split.items()}
+        namesakes = Counter(names.values())
+        for split, rows in study.by_split.items():
+            parts = [study.title] if len(studies) > 1 or len(splits) == 1 else []
+            parts += [names[split] if namesakes[names[split]] == 1 else split] if len(splits) > 1 else []
+            tasks.append(Task(study, rows, ", ".join(parts)))
+    return tasks
+
+
+def caption(subject: str, tasks: list[Task]) -> str:
+    """The subject, followed by the scene and the split if all the tasks share them."""
+    scenes, splits = {task.study.title for task in tasks}, {task.rows[0].split for task in tasks}
+    where = f": {scenes.pop()}" if len(scenes) == 1 else ""
+    return f"{subject}{where} (split: {splits.pop()})." if len(splits) == 1 else f"{subject}{where}."

@@ -7,7 +7,7 @@ from typing import Any
 from hsizoo.runs.fingerprint import flat_settings
 
 Flat = dict[str, Any]
-# These make another run of the same protocol.
+# Runs that differ only in these repeat one protocol, and are averaged.
 _REPEATS = {"seed", "split.seed", "tsne", "trainer.accelerator", "model._target_"}
 _FILES = (
     *("data.cube", "data.labels", "data.table", "data.spectra", "split.train", "split.test"),

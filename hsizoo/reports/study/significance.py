@@ -71,7 +71,7 @@ def difference(first: Row, second: Row, score: str = "oa") -> Difference | None:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class McNemarTest:
     first: Row
     second: Row
     seeds: tuple[int, int]  # the first run's
@@ -111,7 +111,7 @@ def holm(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def compare(rows: list[Row]) -> list[Comparison]:
+def compare(rows: list[Row]) -> list[McNemarTest]:
     """A test for each pair of rows on each split that both have. Runs on one split are paired in the seeds' order."""
     hits = {record: right for row in rows for record in row.records if (right := _right(record)) is not None}
     splits = {row: grouped(filter(hits.__contains__, row.records), lambda r: r.result["split_hash"]) for row in rows}
@@ -122,7 +122,7 @@ def compare(rows: list[Row]) -> list[Comparison]:
                 b, c = int((hits[one] & ~hits[other]).sum()), int((hits[other] & ~hits[one]).sum())
                 groups = _groups(one)
                 p = exact_p(b, c) if groups is None else group_p(np.bincount(groups, 1.0 * hits[one] - hits[other]))
-                tests.append(Comparison(first, second, one.seeds, len(hits[one]), b, c, p))
+                tests.append(McNemarTest(first, second, one.seeds, len(hits[one]), b, c, p))
     adjusted = holm(np.array([test.p for test in tests]))
     return [replace(test, adjusted=float(p)) for test, p in zip(tests, adjusted, strict=True)]
 

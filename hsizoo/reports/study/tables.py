@@ -6,9 +6,8 @@ from collections.abc import Callable
 from hsizoo.references import reference
 from hsizoo.reports.formats import Cell, Line, Table
 from hsizoo.reports.study.published import Published, titles
-from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Study, differing, grouped
+from hsizoo.reports.study.rows import SCORES, MeanStd, Row, Study, Task, caption, differing, grouped
 from hsizoo.reports.study.settings import group_of, short, shown
-from hsizoo.reports.study.tasks import Task, caption
 
 Cells = dict[str, Cell]  # by column
 

@@ -1,4 +1,4 @@
-"""Panels in the classes' colours, above their key: the models' maps, and t-SNE of their features."""
+"""A study's maps and t-SNE panels, from the files that its runs left."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +7,6 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from PIL import Image
 
 from hsizoo.data.cube import Grid
@@ -17,14 +14,12 @@ from hsizoo.data.labels import Legend
 from hsizoo.io.write import palette
 from hsizoo.io.write.coding import NODATA_COLOUR
 from hsizoo.io.write.geotiff import gdal
-from hsizoo.reports.drawing import LINE, MAX_NAMED_CLASSES, WIDTH, Chart, place_axes, wrapped
-from hsizoo.reports.preview import FALSE_COLOUR, GROUND_TRUTH, paint, thinning
+from hsizoo.reports.figures import TSNE_POINTS, map_figure, tsne_figure
+from hsizoo.reports.run.preview import FALSE_COLOUR, GROUND_TRUTH, paint, thinning
+from hsizoo.reports.study.charts import Chart
 from hsizoo.reports.study.collect import FinishedRun
 from hsizoo.reports.study.rows import Row, Study
 from hsizoo.runs.folder import rival_map
-from hsizoo.text import one_line
-
-TSNE_POINTS = "tsne.npz"
 
 
 def map_grids(study: Study, rows: list[Row]) -> Iterator[Chart]:
@@ -43,12 +38,12 @@ def map_grids(study: Study, rows: list[Row]) -> Iterator[Chart]:
     legend = next((record.legend for record in everything if record.legend), None)
     seeds = ", ".join(map(str, sorted({record.seeds[1] for record in records.values()})))
     caption = f"Each model's map from its first run (seed {seeds}), with that run's OA."
-    yield Chart("maps", caption, _map_figure(scene | drawn, legend))
+    yield Chart("maps", caption, map_figure(scene | drawn, legend))
     if "Ground truth" in scene and any(record.settings.get("map") != "labels" for record in records.values()):
         blank = (scene["Ground truth"] == NODATA_COLOUR).all(-1, keepdims=True)
         masked = {title: np.where(blank, np.uint8(255), picture) for title, picture in drawn.items()}
         caption = "The same maps at the labelled pixels, including any that were trained on."
-        yield Chart("labelled maps", caption, _map_figure(scene | masked, legend))
+        yield Chart("labelled maps", caption, map_figure(scene | masked, legend))
 
 
 def _title(label: str, record: FinishedRun) -> str:
@@ -89,15 +84,6 @@ def _map(record: FinishedRun) -> np.ndarray | None:
     return paint(np.where(ids == nodata, -1, index.reshape(ids.shape)), colours)[..., :3]
 
 
-def _map_figure(pictures: dict[str, np.ndarray], legend: Legend | None) -> Figure:
-    rows, cols, _ = next(iter(pictures.values())).shape
-    aspect = float(np.clip(rows / cols, 0.08, 4))
-    figure, panels = _panels(list(pictures), aspect, legend)
-    for axes, picture in zip(panels, pictures.values(), strict=True):
-        axes.imshow(picture, interpolation="none", aspect="equal" if aspect == rows / cols else "auto")
-    return figure
-
-
 def tsne_chart(study: Study, rows: list[Row]) -> Chart | None:
     """From the first run of each row that was given `tsne=`."""
     saved = {row: next(filter(None, map(_saved_points, row.records)), None) for row in rows if not row.variant}
@@ -119,48 +105,3 @@ def _saved_points(record: FinishedRun) -> dict[str, np.ndarray] | None:
             return {name: file[name] for name in ("before", "after", "targets", "pixels")}
     except (OSError, EOFError, ValueError, KeyError, BadZipFile):
         return None
-
-
-def tsne_figure(panels: dict[str, tuple[np.ndarray, np.ndarray]], legend: Legend) -> Figure:
-    """By title, points (n, 2) and their positions in the legend."""
-    figure, grid = _panels(list(panels), 1, legend)
-    for axes, (points, targets) in zip(grid, panels.values(), strict=True):
-        axes.scatter(
-            points[:, 0], points[:, 1], s=6 if len(panels) <= 2 else 2, c=palette(legend)[targets] / 255, linewidths=0
-        )
-    return figure
-
-
-def _panels(titles: list[str], aspect: float, legend: Legend | None) -> tuple[Figure, list[Axes]]:
-    most = int(np.clip(round(4.2 * aspect**0.6), 1, 6))
-    across = ceil(len(titles) / ceil(len(titles) / most))
-    gap = 0.1
-    width = min((WIDTH - gap * (across + 1)) / across, 3.2 / aspect)
-    titles = [wrapped(f"({_letter(place)}) {title}", width) for place, title in enumerate(titles)]
-    pitch = width * aspect + LINE * (max(title.count("\n") for title in titles) + 2)
-
-    named = legend and len(legend) <= MAX_NAMED_CLASSES
-    classes = zip(legend.ids, legend.names, strict=True) if legend else ()
-    names = [name if name == f"class {id_}" else one_line(f"{id_} {name[:36]}") for id_, name in classes]
-    columns = max(count for count in range(1, 7) if _key_width(names, count) < WIDTH)
-    key = 0.155 * ceil(len(names) / columns) + 0.12 if named else 0
-    height = 0.05 + pitch * ceil(len(titles) / across) + key
-    figure, panels = Figure(figsize=(WIDTH, height)), []
-    margin = (WIDTH - across * width - (across - 1) * gap) / 2
-    for place, title in enumerate(titles):
-        left, top = margin + place % across * (width + gap), height - 0.05 - place // across * pitch
-        panels.append(axes := place_axes(figure, left, top, width, width * aspect))
-        axes.set(xticks=[], yticks=[])
-        axes.set_xlabel(title, labelpad=3)
-    if legend and named:
-        handles = [Patch(facecolor=colour / 255, edgecolor="#444444", linewidth=0.4) for colour in palette(legend)]
-        figure.legend(handles, names, loc="lower center", ncols=columns, fontsize=7, handlelength=1, columnspacing=1.4)
-    return figure, panels
-
-
-def _key_width(names: list[str], columns: int) -> float:
-    return sum(0.33 + 0.06 * part.max() for part in np.array_split(list(map(len, names)), columns) if len(part))
-
-
-def _letter(place: int) -> str:
-    return chr(ord("a") + place % 26) * (place // 26 + 1)

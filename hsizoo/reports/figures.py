@@ -1,45 +1,35 @@
-"""Confusion matrices and learning curves, of one run or of a study's rows."""
+"""The figures that a run and a study both draw: confusion matrices, learning curves, t-SNE and maps."""
 
-import math
 from math import ceil
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from hsizoo.data.labels import Legend
+from hsizoo.io.write import palette
 from hsizoo.reports.drawing import (
     LETTER,
     LINE,
     MAX_NAMED_CLASSES,
     WIDTH,
-    Chart,
     Styles,
     add_key,
     log_axis,
     new_panels,
     place_axes,
-    row_styles,
     wrapped,
 )
-from hsizoo.reports.study.rows import SCORES, Row, Study
 from hsizoo.text import one_line
+
+TSNE_POINTS = "tsne.npz"  # in a run's folder, from which a study draws them again
 
 History = list[dict[str, float]]  # a run's figures for each epoch
 _PARTS = {"train": "Training pixels", "val": "Validation pixels", "test": "Test pixels (for display only)"}
 _DASHES = {"train": "-", "val": "--", "test": ":"}
-
-
-def confusion_chart(study: Study, rows: list[Row]) -> Chart | None:
-    scored = [row for row in rows if row.records[0].metrics]
-    if not scored or not (legend := scored[0].records[0].legend):
-        return None
-    sums = {
-        study.label(row, rows): np.sum([r.metrics["confusion"] for r in row.records if r.metrics], 0) for row in scored
-    }
-    caption = "Confusion on the test pixels, summed over the seeds. The scale is stretched so that rare errors show."
-    return Chart("confusion", caption, confusion_figure(sums, legend))
 
 
 def confusion_figure(matrices: dict[str, np.ndarray], legend: Legend) -> Figure:
@@ -75,14 +65,6 @@ def confusion_figure(matrices: dict[str, np.ndarray], legend: Legend) -> Figure:
     return figure
 
 
-def curves_chart(study: Study, rows: list[Row]) -> Chart | None:
-    rows = [row for row in rows if not row.variant]
-    histories = {study.label(row, rows): [r.result["curves"] for r in row.records] for row in rows}
-    figure = curves_figure(histories, row_styles(study, rows))
-    caption = "Learning curves, averaged over the seeds for the epochs that all of them reached."
-    return Chart("curves", caption, figure) if figure else None
-
-
 def curves_figure(histories: dict[str, list[History]], styles: Styles) -> Figure | None:
     """The loss beside the OA. Each part of the split has a row of panels, or for a single method a kind of line."""
     keys = {key for runs in histories.values() for run in runs for epoch in run for key in epoch}
@@ -102,13 +84,14 @@ def curves_figure(histories: dict[str, list[History]], styles: Styles) -> Figure
                     style |= {"linestyle": _DASHES[part]} if alone else {}
                     used[_PARTS[part] if alone else label] = style
                     scale = 100 if measure == "oa" else 1
-                    axes.plot(epochs, scale * mean, **style, markevery=math.ceil(len(epochs) / 6))
+                    axes.plot(epochs, scale * mean, **style, markevery=ceil(len(epochs) / 6))
             axes.set_title("" if alone else _PARTS[part], loc="left", y=1)
-            axes.set_ylabel("Loss" if measure == "loss" else SCORES["oa"])
+            axes.set_ylabel("Loss" if measure == "loss" else "OA (%)")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     for axes in grid[-1]:
         axes.set_xlabel("Epoch")
-    if "loss" in measures and (span := grid[0, 0].dataLim.intervaly)[1] > 10 * span[0] > 0:
+    lowest, highest = grid[0, 0].dataLim.intervaly
+    if "loss" in measures and highest > 10 * lowest > 0:
         log_axis(grid[0, 0], "y")
     if alone:  # every run draws this, and working out a layout would double its time
         figure.set_layout_engine(None)
@@ -122,3 +105,59 @@ def _mean_curve(runs: list[History], key: str) -> tuple[list[float], np.ndarray]
     curves = [curve for curve in curves if curve]
     epochs = [epoch for epoch in next(iter(curves), ()) if all(epoch in curve for curve in curves)]
     return epochs, np.array([np.mean([curve[epoch] for curve in curves]) for epoch in epochs])
+
+
+def map_figure(pictures: dict[str, np.ndarray], legend: Legend | None) -> Figure:
+    rows, cols, _ = next(iter(pictures.values())).shape
+    aspect = float(np.clip(rows / cols, 0.08, 4))
+    figure, panels = _lettered_panels(list(pictures), aspect, legend)
+    for axes, picture in zip(panels, pictures.values(), strict=True):
+        axes.imshow(picture, interpolation="none", aspect="equal" if aspect == rows / cols else "auto")
+    return figure
+
+
+def tsne_figure(panels: dict[str, tuple[np.ndarray, np.ndarray]], legend: Legend) -> Figure:
+    """By title, points (n, 2) and their positions in the legend."""
+    figure, grid = _lettered_panels(list(panels), 1, legend)
+    for axes, (points, targets) in zip(grid, panels.values(), strict=True):
+        axes.scatter(
+            points[:, 0], points[:, 1], s=6 if len(panels) <= 2 else 2, c=palette(legend)[targets] / 255, linewidths=0
+        )
+    return figure
+
+
+def _lettered_panels(titles: list[str], aspect: float, legend: Legend | None) -> tuple[Figure, list[Axes]]:
+    """Empty panels (a), (b), ... of one `aspect`, which is height over width, above a key of the classes."""
+    most = int(np.clip(round(4.2 * aspect**0.6), 1, 6))
+    across = ceil(len(titles) / ceil(len(titles) / most))
+    gap = 0.1
+    width = min((WIDTH - gap * (across + 1)) / across, 3.2 / aspect)
+    titles = [wrapped(f"({_letter(place)}) {title}", width) for place, title in enumerate(titles)]
+    pitch = width * aspect + LINE * (max(title.count("\n") for title in titles) + 2)
+
+    named = legend and len(legend) <= MAX_NAMED_CLASSES
+    classes = zip(legend.ids, legend.names, strict=True) if legend else ()
+    names = [name if name == f"class {id_}" else one_line(f"{id_} {name[:36]}") for id_, name in classes]
+    columns = max(count for count in range(1, 7) if _key_width(names, count) < WIDTH)
+    key = 0.155 * ceil(len(names) / columns) + 0.12 if named else 0
+    height = 0.05 + pitch * ceil(len(titles) / across) + key
+    figure, panels = Figure(figsize=(WIDTH, height)), []
+    margin = (WIDTH - across * width - (across - 1) * gap) / 2
+    for place, title in enumerate(titles):
+        left, top = margin + place % across * (width + gap), height - 0.05 - place // across * pitch
+        axes = place_axes(figure, left, top, width, width * aspect)
+        panels.append(axes)
+        axes.set(xticks=[], yticks=[])
+        axes.set_xlabel(title, labelpad=3)
+    if legend and named:
+        handles = [Patch(facecolor=colour / 255, edgecolor="#444444", linewidth=0.4) for colour in palette(legend)]
+        figure.legend(handles, names, loc="lower center", ncols=columns, fontsize=7, handlelength=1, columnspacing=1.4)
+    return figure, panels
+
+
+def _key_width(names: list[str], columns: int) -> float:
+    return sum(0.33 + 0.06 * part.max() for part in np.array_split(list(map(len, names)), columns) if len(part))
+
+
+def _letter(place: int) -> str:
+    return chr(ord("a") + place % 26) * (place // 26 + 1)
