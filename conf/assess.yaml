@@ -11,4 +11,4 @@ output: null # also write every figure to this .json
 nodata: null # the map's value for no data, if the file does not say
 names: null # class names by id, if the file does not say: {1:wheat,2:water}
 variable: null # the map's name, in a file that holds several arrays
-overwrite: false # replace a file that is not an earlier assessment
+overwrite: false # true replaces a file that exists, unless it is an input

@@ -6,7 +6,7 @@ defaults:
 checkpoint: ??? # a model.safetensors
 input: ??? # the cube
 output: ??? # a float32 raster with a band for each feature: .tif, .hdr or .img (ENVI), or .npy
-overwrite: false # true lets an output replace a file that hsizoo did not write as that kind of output
+overwrite: false # true replaces a file that exists, unless it is an input
 mask: null # use only the pixels inside these shapes, or where this raster is not 0
 exclude: null # leave out such pixels, as of clouds
 white: null # the white reference of a raw scan

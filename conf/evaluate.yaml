@@ -8,7 +8,7 @@ defaults:
 
 checkpoint: ??? # a model.safetensors
 output: null # also write all scores, per class too, to this .json
-overwrite: false # true lets an output replace a file that hsizoo did not write as that kind of output
+overwrite: false # true replaces a file that exists, unless it is an input
 seed: 0 # of the split, if one is given
 scale: null # multiply the cube by this to bring it to the model's unit
 match: true # correct the input's gain and offset, and refuse one that cannot fit; false uses it as it is

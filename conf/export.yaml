@@ -5,4 +5,4 @@ defaults:
 
 checkpoint: ??? # a model.safetensors, a run's folder, an https URL or hf://user/repo
 output: ??? # a .onnx file
-overwrite: false # true lets an output replace a file that hsizoo did not write as that kind of output
+overwrite: false # true replaces a file that exists, unless it is an input

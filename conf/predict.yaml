@@ -11,7 +11,7 @@ probabilities: null # also write a raster with a band of probabilities for each 
 novelty: null # also write how unlike the training pixels each pixel is; over 1, its confidence is lowered
 areas: null # also write each class's pixel count and its area to this .csv
 verdicts: null # also write each image's commonest class, with its share of the pixels, to this .csv
-overwrite: false # true lets an output replace a file that hsizoo did not write as that kind of output
+overwrite: false # true replaces a file that exists, unless it is an input
 threshold: 0.0 # a pixel whose highest probability is below this stays unclassified
 sieve: 0 # regions of fewer pixels than this join their neighbours
 colours: null # by class name or id, such as {wheat:gold,2:2f6fc1}

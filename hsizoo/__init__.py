@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     )
     from hsizoo.engine.method import Method
     from hsizoo.errors import InputError
+    from hsizoo.evaluation.areas.assess import assess
+    from hsizoo.evaluation.areas.sample import sample
     from hsizoo.io.benchmarks.load import load_scene
     from hsizoo.io.custom import open_campaign, open_scene
     from hsizoo.io.raster import open_cube
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from hsizoo.reports.study.report import report
     from hsizoo.runs.evaluate import evaluate
     from hsizoo.runs.finetune import fine_tuning
+    from hsizoo.runs.predict import predict
     from hsizoo.runs.train import train
 
 # Imported on first use: torch and Lightning take seconds, which `hsizoo list` must not pay.
@@ -55,6 +58,8 @@ _HOMES = {
     ),
     "engine.method": ("Method",),
     "errors": ("InputError",),
+    "evaluation.areas.assess": ("assess",),
+    "evaluation.areas.sample": ("sample",),
     "io.benchmarks.load": ("load_scene",),
     "io.custom": ("open_campaign", "open_scene"),
     "io.raster": ("open_cube",),
@@ -66,6 +71,7 @@ _HOMES = {
     "reports.study.report": ("report",),
     "runs.evaluate": ("evaluate",),
     "runs.finetune": ("fine_tuning",),
+    "runs.predict": ("predict",),
     "runs.train": ("train",),
 }
 __all__ = [
@@ -87,6 +93,7 @@ __all__ = [
     "SceneDataModule",
     "SpatialSplit",
     "SplitRule",
+    "assess",
     "create_model",
     "evaluate",
     "export_onnx",
@@ -96,7 +103,9 @@ __all__ = [
     "open_campaign",
     "open_cube",
     "open_scene",
+    "predict",
     "report",
+    "sample",
     "save",
     "train",
 ]

@@ -15,11 +15,8 @@ from hsizoo.errors import InputError
 from hsizoo.io.benchmarks.catalog import CATALOG
 
 if TYPE_CHECKING:
-    import torch
-
     from hsizoo.data.campaign import Campaign
     from hsizoo.data.splits.rules import SplitRule
-    from hsizoo.engine.method import Method
 
 
 READ_ALIKE = (
@@ -118,27 +115,3 @@ def stamps(opened: "Campaign", *, folders: bool = False) -> list[tuple[int, int]
     if folders and len(opened.images) > 1:
         paths += dict.fromkeys(file.parent for file in paths)
     return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, filter(Path.exists, paths))]
-
-
-def device(name: str) -> "torch.device":
-    import torch
-
-    from hsizoo.engine.devices import idle_card_advice
-
-    if str(name).startswith("mps"):
-        raise InputError("Apple's GPU lacks some operations that hsizoo's models need. Use device=cpu.")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {name!r} is not available. {idle_card_advice() or 'Try device=cpu.'}") from error
-
-
-def saved_model(settings: Settings) -> "Method":
-    from hsizoo.checkpoint.weights import load
-    from hsizoo.engine.devices import start_on
-
-    model = load(settings["checkpoint"], device(settings["device"]))
-    start_on(model.device, "Mapping", chosen=settings["device"] != "auto")
-    return model

@@ -11,9 +11,8 @@ model has learnt from are left out, also in a crop of its cube or on another fli
 from hsizoo.checkpoint.sources import local_file
 from hsizoo.cli import build
 from hsizoo.cli.launch import Settings, launch
-from hsizoo.cli.outputs import guard_outputs, named_outputs
 from hsizoo.errors import InputError
-from hsizoo.io.write import marks
+from hsizoo.io.write.outputs import checked_output, write_json
 
 
 def main(arguments: list[str]) -> None:
@@ -26,26 +25,26 @@ def main(arguments: list[str]) -> None:
         settings.pop("model", None)
         job(settings if asked else settings | {"split": None})
 
-    launch("evaluate", without_defaults, arguments, __doc__)
+    launch("evaluate", without_defaults, arguments, __doc__, ["output"])
 
 
 def job(settings: Settings) -> None:
-    outputs = named_outputs(settings, {"output": "scores"})
     campaign = build.campaign(settings["data"])
-    guard_outputs(settings, outputs, [*campaign.files, local_file(settings["checkpoint"])])
+    inputs = [*campaign.files, local_file(settings["checkpoint"])]
+    output = settings["output"] and checked_output(settings["output"], [".json"], inputs, settings["overwrite"])
 
     build.import_libraries()
     from hsizoo.reports.run.summary import summarise
     from hsizoo.runs.evaluate import evaluate
-    from hsizoo.runs.folder import write_result
+    from hsizoo.runs.predict import model_on
 
     rule = settings["split"] and build.split_rule(settings["split"])
     result = evaluate(
-        build.saved_model(settings),
+        model_on(settings["checkpoint"], settings["device"]),
         campaign,
         rule,
         **{key: settings[key] for key in ("scale", "match", "include_seen", "progress")},
     )
-    for path, kind in outputs:
-        write_result(path, result | {"config": settings, marks.KEY: kind})
+    if output:
+        write_json(output, result | {"config": settings})
     print(summarise(result))

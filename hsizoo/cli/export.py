@@ -8,17 +8,15 @@ wavelengths and the rules for borders and missing data.
 
 from hsizoo.checkpoint.sources import local_file
 from hsizoo.cli.launch import Settings, launch
-from hsizoo.cli.outputs import guard_outputs, named_outputs
+from hsizoo.io.write.outputs import checked_output
 
 
 def main(arguments: list[str]) -> None:
-    launch("export", job, arguments, __doc__)
+    launch("export", job, arguments, __doc__, ["output"])
 
 
 def job(settings: Settings) -> None:
-    outputs = named_outputs(settings, {"output": "model"})
-    guard_outputs(settings, outputs, [local_file(settings["checkpoint"])])
-    output = outputs[0].path
+    output = checked_output(settings["output"], [".onnx"], [local_file(settings["checkpoint"])], settings["overwrite"])
 
     from hsizoo.checkpoint.export import export_onnx
     from hsizoo.checkpoint.weights import load

@@ -4,10 +4,10 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -32,7 +32,6 @@ PATHS = {
     *("mask", "exclude", "white", "dark"),
 }
 SWEEP_FLAGS = {"-m", "--multirun"}
-CLAIMED: dict[Path, int] = {}  # the job of the current sweep that writes each file
 
 
 @contextmanager
@@ -49,21 +48,28 @@ def advice_on_card_memory() -> Iterator[None]:
         ) from error
 
 
-def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manual: str | None) -> None:
-    """Call `job` with the plain values of conf/<verb>.yaml, once or for each job of a sweep."""
+def launch(
+    verb: str, job: Callable[[Settings], Any], arguments: list[str], manual: str | None, outputs: Collection[str] = ()
+) -> None:
+    """Call `job` with the plain values of conf/<verb>.yaml, once or for each job of a sweep.
+
+    `outputs` are the settings that name what the job writes.
+    """
     if {"-h", "--help"} & set(arguments):
         print(f"{manual}\nSettings and their defaults:\n\n{_settings(verb)}")
         return
 
     faults: list[Exception] = []
-    CLAIMED.clear()
+    claimed: set[Path] = set()
     program = sys.argv
 
     def task(config: DictConfig) -> Any:
         sys.argv = program  # Lightning starts a parallel fit's other processes with these arguments
         try:
+            settings = cast(Settings, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+            _claim([Path(settings[key]).expanduser() for key in outputs if settings[key]], claimed)
             with advice_on_card_memory():
-                return job(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
+                return job(settings)
         except (InputError, OSError, OmegaConfBaseException) as fault:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise
@@ -71,7 +77,8 @@ def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manu
 
     if emptied := {"model=null", "data=null", "split=null", "trainer=null"} & set(arguments):
         raise InputError(f"{emptied.pop()} is not a choice. See `hsizoo {verb} --help`.")
-    if sweeps := bool(SWEEP_FLAGS & set(arguments)):  # Hydra refuses one that stands between two settings
+    sweeps = not SWEEP_FLAGS.isdisjoint(arguments)
+    if sweeps:  # Hydra refuses the flag if it stands between two settings
         arguments = ["-m", *(argument for argument in arguments if argument not in SWEEP_FLAGS)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, instead of printing a traceback and exiting
     sys.argv = [f"hsizoo {verb}", *(_quoted(argument, sweeps) for argument in arguments)]
@@ -85,6 +92,18 @@ def launch(verb: str, job: Callable[[Settings], Any], arguments: list[str], manu
         raise InputError(_explain(error, verb)) from error
     finally:
         sys.argv = program
+
+
+def _claim(paths: list[Path], claimed: set[Path]) -> None:
+    """Refuse outputs that an earlier job of this command has named. `overwrite=true` is not meant for those."""
+    for path in paths:
+        if path.resolve() in claimed:
+            named = path.parent if "*" in path.name else path
+            raise InputError(
+                f"Several jobs of the sweep would write {path}, so only the first has run. "
+                f"Give each its own name, as in '{named.parent / named.stem}_${{hydra:job.num}}{named.suffix}'."
+            )
+    claimed.update(path.resolve() for path in paths)
 
 
 def _settings(verb: str) -> str:

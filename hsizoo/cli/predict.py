@@ -11,65 +11,64 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hsizoo.checkpoint.sources import local_file
 from hsizoo.cli import build
-from hsizoo.cli.inputs import is_many, one_image
 from hsizoo.cli.launch import Settings, launch
-from hsizoo.cli.outputs import guard_outputs, named_outputs
-from hsizoo.cli.predict_many import map_many
-from hsizoo.data.campaign import Image
-from hsizoo.io.labels.colours import recoloured
-from hsizoo.io.write import Cover
-from hsizoo.io.write.tables import verdict, write_verdicts
+from hsizoo.io.write.tables import verdict
 from hsizoo.text import printable
 
 if TYPE_CHECKING:
-    from hsizoo.engine.method import Method
+    from hsizoo.runs.predict import MappedImage
 
-
-OUTPUTS = {
-    "output": "map",
-    "confidence": "confidence",
-    "probabilities": "probabilities",
-    "novelty": "novelty",
-    "areas": "areas",
-    "verdicts": "verdicts",
-}
+OUTPUTS = ("output", "confidence", "probabilities", "novelty", "areas", "verdicts")
 
 
 def main(arguments: list[str]) -> None:
-    launch("predict", job, arguments, __doc__)
+    launch("predict", job, arguments, __doc__, OUTPUTS)
 
 
 def job(settings: Settings) -> None:
     build.import_libraries()
-    model = build.saved_model(settings)
-    model.legend = recoloured(model.legend, settings["colours"], "colours")
-    if is_many(settings):
-        map_many(settings | {"progress": False}, model, OUTPUTS, map_image)
-        return
-    image = one_image(settings, model)
-    counts, grid = np.array(map_image(settings, model, image).pixels), image.cube.grid
-    if settings["verdicts"]:
-        write_verdicts(Path(settings["verdicts"]).expanduser(), model.legend, {image.name: counts})
-    rest = {"unclassified": counts[-1], "without data": grid.rows * grid.cols - counts.sum()}
-    notes = "".join(f", {count:,} {kind}" for kind, count in rest.items() if count)
-    written = ", ".join(str(path) for path, _ in named_outputs(settings, OUTPUTS))
-    print(f"{counts[:-1].sum():,} pixels classified{notes}. Wrote {written}")
-    if model.of_specimens:
-        name, share = verdict(model.legend, counts)
-        print(printable(f"Verdict: {name}, {share:.1%} of {counts.sum():,} pixels."))
+    from hsizoo.runs.predict import predict
+    from hsizoo.runs.predict_files import is_several
+
+    if is_several(settings["input"]):
+        _print_totals(list(predict(**settings, on_image=_print_one_of_several).values()))
+    else:
+        (image,) = predict(**settings).values()
+        _print_the_only(image, [Path(settings[key]).expanduser() for key in OUTPUTS if settings[key]])
 
 
-def map_image(settings: Settings, model: "Method", image: Image) -> Cover:
-    """Write one cube's outputs."""
-    from hsizoo.runs.predict import Outputs, write_prediction
+def _print_the_only(image: "MappedImage", written: list[Path]) -> None:
+    _print_novelty(image)
+    *classified, unclassified = image.cover.pixels
+    others = {"unclassified": unclassified, "without data": image.without_data}
+    notes = "".join(f", {count:,} {kind}" for kind, count in others.items() if count)
+    print(f"{sum(classified):,} pixels classified{notes}. Wrote {', '.join(map(str, written))}")
+    if image.is_specimen:
+        print(printable(f"Verdict: {_verdict(image)}."))
 
-    guard_outputs(settings, named_outputs(settings, OUTPUTS), [*image.cube.files, local_file(settings["checkpoint"])])
-    keys = "output", "confidence", "probabilities", "areas", "novelty"
-    outputs = Outputs(*(settings[key] and Path(settings[key]).expanduser() for key in keys))
-    cube = model.match(image.cube, settings["scale"], settings["match"])
-    cover = write_prediction(model, cube, outputs, **{key: settings[key] for key in ("threshold", "sieve", "progress")})
-    if model.novelty and (share := model.novelty.share(cube)) is not None:
+
+def _print_one_of_several(image: "MappedImage") -> None:
+    if not image.files:
+        print(printable(f"{image.name}: no map, since the mask leaves none of it"))
+    elif not image.finished_before:
+        _print_novelty(image)
+        print(printable(f"{image.name}: {_verdict(image)}"), flush=True)
+
+
+def _print_totals(images: list["MappedImage"]) -> None:
+    maps = [image.files["output"] for image in images if image.files]
+    skipped = sum(image.finished_before for image in images)
+    where = f" in {maps[0].parent}" if maps else ""
+    before = f", {skipped:,} of them finished before" if skipped else ""
+    print(f"{len(maps):,} of {len(images):,} cubes are mapped{where}{before}.")
+
+
+def _print_novelty(image: "MappedImage") -> None:
+    if (share := image.novel_share) is not None:
         print(printable(f"About {share:.0%} of {image.name} is unlike the training pixels (a novelty over 1)."))
-    return cover
+
+
+def _verdict(image: "MappedImage") -> str:
+    name, share = verdict(image.legend, np.array(image.cover.pixels))
+    return f"{name}, {share:.1%} of {sum(image.cover.pixels):,} pixels"

@@ -4,18 +4,17 @@ import math
 import textwrap
 from typing import Any
 
-from hsizoo.evaluation.areas.class_map import ClassMap
+from hsizoo.evaluation.areas.sample import SamplePlan
 from hsizoo.reports.formats import Cell, Line, Table, text
 from hsizoo.text import one_line
 
 _WIDEST_MATRIX = 10  # classes; a larger error matrix is only saved
 
 
-def describe_plan(class_map: ClassMap, sizes: dict[int, int]) -> str:
-    pixels = class_map.tally.pixels
-    rows = [[class_map.name(id_), id_, f"{pixels[id_] / pixels.total():.1%}", size] for id_, size in sizes.items()]
+def describe_plan(plan: SamplePlan) -> str:
+    rows = [[plan.names[id_], id_, f"{plan.shares[id_]:.1%}", points] for id_, points in plan.points.items()]
     lines = [Line([Cell(str(value)) for value in row]) for row in rows]
-    return text(Table(f"{sum(sizes.values()):,} points", ["Mapped as", "Id", "Of the map", "Points"], lines))
+    return text(Table(f"{sum(plan.points.values()):,} points", ["Mapped as", "Id", "Of the map", "Points"], lines))
 
 
 def describe_assessment(result: dict[str, Any]) -> str:
@@ -66,7 +65,7 @@ def _matrix(result: dict[str, Any]) -> Table:
 def _notes(result: dict[str, Any]) -> list[str]:
     points = result["points"]
     notes = [
-        "User's accuracy is how much of the ground mapped as a class truly is it; producer's, how much of the true "
+        "User's accuracy is how much of the area mapped as a class truly is it; producer's, how much of the true "
         f"class the map found. {points['used']:,} points were used."
     ]
     if points["blank"]:

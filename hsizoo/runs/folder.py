@@ -4,10 +4,10 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zipfile import ZipFile, is_zipfile
@@ -18,7 +18,8 @@ from filelock import FileLock
 from hsizoo.errors import InputError
 from hsizoo.io.write import write_map
 from hsizoo.io.write.atomic import check_movable, keep_unplaced, staged
-from hsizoo.io.write.outputs import RUN_MAP, reporting, sidecars
+from hsizoo.io.write.outputs import reporting, sidecars, write_json
+from hsizoo.io.write.record import Record
 from hsizoo.io.write.tables import write_verdicts
 
 if TYPE_CHECKING:
@@ -37,88 +38,85 @@ FAILED = "failed.txt"  # why a job of a sweep has no result
 
 def check_folder(folder: Path, maps: Iterable[str], *, overwrite: bool = False) -> None:
     """Refuse a folder where the run's model, result or `maps` would replace a file of the user's, or an open one."""
-    own, needed = _own_files(folder), [RESULT, MODEL, SPLIT, *maps]
+    _, earlier = _earlier_run(folder)
+    needed = [RESULT, MODEL, SPLIT, *maps]
     for name in needed:
         if (folder / name).is_dir():
             raise InputError(f"Cannot write {folder / name}: it is a folder.")
-        if not overwrite and _is_foreign_file(folder, name, own):
-            raise InputError(
-                f"{folder / name} is not from a run of hsizoo. Choose another hydra.run.dir, or add overwrite=true to "
-                f"move it into {EARLIER}/."
-            )
+    if not overwrite and (foreign := _foreign_files(folder, needed)):
+        raise InputError(
+            f"{folder / foreign[0]} is not from a run of hsizoo. Choose another hydra.run.dir, or add overwrite=true "
+            f"to move it into {EARLIER}/."
+        )
     with reporting(folder):
-        check_movable(folder / name for name in {*needed, *(own or ())})
+        check_movable(folder / name for name in {*needed, *earlier})
 
 
 @contextmanager
-def staged_run(folder: Path, needed: Iterable[str]) -> Iterator[Path]:
+def staged_run(folder: Path, maps: Iterable[str]) -> Iterator[Path]:
     """Yield a place for a run's files. They then go into `folder`, whose earlier run is packed into earlier/.
 
-    A picture or a table whose name one of the user's files has is renamed. The `needed` names are not, since
-    `check_folder` has seen to them.
+    A picture or a table gets another name if a file of the user's has its own. The model, the result, the split and
+    the `maps` keep theirs, since `check_folder` has made sure that they are free or may be packed.
     """
-    with ExitStack() as until_placed, staged(folder / RESULT) as last:
-        yield (here := last.parent)
+    with ExitStack() as until_placed, staged(folder / RESULT) as result_file:
+        here = result_file.parent
+        yield here
         until_placed.enter_context(locked(folder))
-        own, fixed = _own_files(folder, here), {RESULT, MODEL, SPLIT, *needed}
-        fixed |= {file.relative_to(folder).as_posix() for name in fixed for file in sidecars(folder / name)}
-        for name in set(files_in(here)) - fixed:
-            if _is_foreign_file(folder, name, own):
-                other = (here / name).rename((here / name).with_stem(f"{Path(name).stem}.run"))
-                log.warning("%s is not from a run, so this run's is called %s.", folder / name, other.name)
-        result = json.loads(last.read_bytes())
-        write_result(last, result | {"files": [name for name in files_in(here) if name != RESULT]})
+        fixed = _with_sidecars(folder, [RESULT, MODEL, SPLIT, *maps])
+        for name in _foreign_files(folder, set(_files_in(here)) - fixed):
+            renamed = (here / name).rename((here / name).with_stem(f"{Path(name).stem}.run"))
+            log.warning("%s is not from a run, so this run's is called %s.", folder / name, renamed.name)
+        result, coming = json.loads(result_file.read_bytes()), _files_in(here)
+        write_json(result_file, result | {"files": [name for name in coming if name != RESULT]})
         try:
-            _set_aside(folder, files_in(here))
+            _set_aside(folder, coming)
+            Record(folder, "train").add({folder / name: here / name for name in coming}, result.get("fingerprint", ""))
         except OSError as error:
             raise keep_unplaced(here, folder / RESULT, error) from error
-
-
-def write_result(path: Path, result: dict[str, Any]) -> None:
-    with staged(path) as partial:
-        partial.write_text(json.dumps(result, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def files_in(folder: Path) -> list[str]:
-    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
-
-
-def own_name(name: str) -> str:
-    """A name from a result's `files`, which cannot lead out of the run's folder."""
-    return f"{MAPS}/{Path(name).name}" if name.startswith(f"{MAPS}/") else Path(name).name
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Runs that end together take turns, so that the second finds the first whole and packs it."""
-    with FileLock(lock := folder / ".lock"):
+    lock = folder / ".lock"
+    with FileLock(lock):
         yield
         with suppress(OSError):  # on Windows the library removes it
             lock.unlink()
 
 
-def _listed(result: Path) -> tuple[str, set[str]]:
-    """A result's fingerprint and files, even if some of them are gone."""
+def _files_in(folder: Path) -> list[str]:
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+
+
+def _with_sidecars(folder: Path, names: Collection[str]) -> set[str]:
+    return {*names, *(file.relative_to(folder).as_posix() for name in names for file in sidecars(folder / name))}
+
+
+def _inside_folder(name: str) -> str:
+    """A name from a result's `files`, changed if need be so that it cannot lead out of the run's folder."""
+    return f"{MAPS}/{Path(name).name}" if name.startswith(f"{MAPS}/") else Path(name).name
+
+
+def _earlier_run(folder: Path) -> tuple[str, set[str]]:
+    """The fingerprint and the files of the run that ended here, even if some of them are gone or edited."""
     try:
-        fields = json.loads(result.read_bytes())
-        return str(fields.get("fingerprint", "")), {RESULT, *map(own_name, fields["files"])}
+        result = json.loads((folder / RESULT).read_bytes())
+        return str(result.get("fingerprint", "")), {RESULT, *map(_inside_folder, result["files"])}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return "", set()
 
 
-def _own_files(folder: Path, coming: Path | None = None) -> set[str] | None:
-    """Those that runs have put there, also one that was killed while it did so. None if a run has lost its list."""
-    results = [folder / RESULT, *(file for file in folder.glob(f".partial-*/{RESULT}") if file.parent != coming)]
-    placed = [names for result in results if (names := _listed(result)[1]) and not (result.parent / MODEL).exists()]
-    own = _listed(results[0])[1].union(*placed)
-    if not own and is_zipfile(folder / SPLIT):
-        with ZipFile(folder / SPLIT) as split:
-            return None if "class_ids.npy" in split.namelist() else own
-    return own
+def _foreign_files(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those of `names` that are files of the user's.
 
-
-def _is_foreign_file(folder: Path, name: str, own: set[str] | None) -> bool:
-    return own is not None and name not in own and (folder / name).is_file()
+    A finished run's files are packed together, edited or not, since that loses nothing. If a run was killed before
+    its result was in place, or has lost it, only the files that the record lists as unchanged count as the run's.
+    """
+    (_, earlier), record = _earlier_run(folder), Record(folder, "train")
+    taken = [name for name in names if name not in earlier and (folder / name).is_file()]
+    return [name for name in taken if not record.find(folder / name)]
 
 
 def _set_aside(folder: Path, coming: list[str]) -> None:
@@ -126,20 +124,19 @@ def _set_aside(folder: Path, coming: list[str]) -> None:
 
     The overviews and statistics that a GIS has added to its maps go with it, or they would show in place of the new.
     """
-    fingerprint, earlier = _listed(folder / RESULT)
-    names = {*coming, *earlier}
-    names |= {file.relative_to(folder).as_posix() for name in names for file in sidecars(folder / name)}
-    if not (present := {name for name in names if (folder / name).is_file()}):
+    fingerprint, earlier = _earlier_run(folder)
+    present = {name for name in _with_sidecars(folder, [*coming, *earlier]) if (folder / name).is_file()}
+    if not present:
         return
     check_movable(folder / name for name in present)
     stem = Path(fingerprint[:12] or time.strftime("%Y-%m-%d-%H-%M-%S")).name
-    archives = (folder / EARLIER / f"{stem}{end}.zip" for end in chain([""], (f"-{n}" for n in count(2))))
+    archives = (folder / EARLIER / (f"{stem}.zip" if number == 1 else f"{stem}-{number}.zip") for number in count(1))
     archive = next(path for path in archives if not path.exists() or _holds(path, folder, present))
     with staged(archive) as partial, ZipFile(partial, "w", strict_timestamps=False) as packed:
         for name in present:
             packed.write(folder / name, name)
     log.warning("What %s held before is now in %s/%s.", folder, EARLIER, archive.name)
-    for name in [RESULT, *(present - set(coming))]:
+    for name in [RESULT, *present]:  # the result goes first, so that a kill leaves no run that looks complete
         (folder / name).unlink(missing_ok=True)
 
 
@@ -151,7 +148,7 @@ def _holds(archive: Path, folder: Path, names: set[str]) -> bool:
         return set(packed.namelist()) == names and all(packed.read(n) == (folder / n).read_bytes() for n in names)
 
 
-def read_result(folder: Path) -> dict[str, Any] | None:
+def _read_result(folder: Path) -> dict[str, Any] | None:
     """The result of a finished run whose files are all there."""
     try:
         result = json.loads((folder / RESULT).read_text(encoding="utf-8"))
@@ -171,13 +168,13 @@ def write_run(folder: Path, run: "Run", draw: Callable[[Path, "Run"], None], tra
         maps = {name: (image, run.maps[image]) for image, names in map_names(campaign).items() for name in names}
         maps |= {rival_map(kind): (0, index) for kind, index in run.rival_maps.items()}
         for name, (image, index) in maps.items():
-            with write_map(here / name, campaign.images[image].cube.grid, run.model.legend, kind=RUN_MAP) as write:
+            with write_map(here / name, campaign.images[image].cube.grid, run.model.legend) as write:
                 write(slice(0, len(index)), slice(0, index.shape[1]), index)
         np.savez_compressed(here / SPLIT, **_split_arrays(run, trained or run))
         if run.model.of_specimens and len(run.held_out):
             write_verdicts(here / "verdicts.csv", run.model.legend, *specimen_votes(campaign, run.held_out))
         draw(here, run)
-        write_result(here / RESULT, result | {"labels_hash": campaign.labels_digest})
+        write_json(here / RESULT, result | {"labels_hash": campaign.labels_digest})
 
 
 def map_names(campaign: "Campaign") -> dict[int, list[str]]:
@@ -234,7 +231,7 @@ def find_finished(
     """The finished run with this fingerprint, brought into `folder` if it was set aside or had another number."""
 
     def twin_in(place: Path) -> dict[str, Any] | None:
-        return result if (result := read_result(place)) and result.get("fingerprint") == fingerprint else None
+        return result if (result := _read_result(place)) and result.get("fingerprint") == fingerprint else None
 
     if finished := twin_in(folder):
         return finished
@@ -244,10 +241,10 @@ def find_finished(
             continue
         with staged_run(folder, maps) as here, locked(place):  # whose own job may be setting it aside just now
             if twin := twin_in(place):
-                for name in map(own_name, (RESULT, *twin["files"])):
+                for name in map(_inside_folder, (RESULT, *twin["files"])):
                     (here / name).parent.mkdir(exist_ok=True)
                     shutil.copy(place / name, here / name)
             else:
                 shutil.unpack_archive(archive, here)
-        return read_result(folder)
+        return _read_result(folder)
     return None

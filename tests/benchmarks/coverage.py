@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from hsizoo.evaluation.areas.assess import assess
+from hsizoo.evaluation.areas.assess import estimate
 from hsizoo.evaluation.areas.class_map import ClassMap
 from hsizoo.evaluation.areas.points import ReferencePoints
 from hsizoo.evaluation.areas.sample import draw, plan
@@ -39,7 +39,7 @@ def coverage(folder, mapped, truth, n, samples):
     sizes, _ = plan(class_map, n, None, 0.8, None)
     for seed in range(samples):
         places = draw(class_map, sizes, seed)
-        result = assess(class_map, ReferencePoints(*places, mapped[places], truth[places].tolist(), None, {}, 0, 0))
+        result = estimate(class_map, ReferencePoints(*places, mapped[places], truth[places].tolist(), None, {}, 0, 0))
         held["oa"].append(result["oa_interval"][0] <= right.sum() / true.sum() <= result["oa_interval"][1])
         for key, wanted in values.items():
             low, high = np.transpose([row[f"{key}_interval"] or (0, 1) for row in result["classes"]])

@@ -13,7 +13,6 @@ import numpy as np
 import hsizoo
 from hsizoo.evaluation.areas.class_map import Band, ClassMap
 from hsizoo.evaluation.areas.suggest import suggest
-from hsizoo.runs.predict import Outputs, write_prediction
 from tests.benchmarks.labelled import SCENES
 from tests.zoo import quiet_trainer
 
@@ -27,7 +26,9 @@ def mapped(folder, cube, truth, known):
     data = hsizoo.SceneDataModule(scene, hsizoo.AllSplit())
     model = hsizoo.create_model("spreadnet", data.bands, data.classes)
     quiet_trainer(max_epochs=1).fit(model, data)
-    write_prediction(model, scene.cube, Outputs(folder / "map.npy", folder / "confidence.npy"))
+    np.save(folder / "cube.npy", cube)
+    outputs = {"output": folder / "map.npy", "confidence": folder / "confidence.npy"}
+    hsizoo.predict(model, folder / "cube.npy", **outputs, overwrite=True, progress=False)
     return np.load(folder / "map.npy"), np.load(folder / "confidence.npy")[..., 0]
 
 

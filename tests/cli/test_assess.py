@@ -5,14 +5,12 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import rasterio
 import shapely
 import yaml
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from scipy.spatial.distance import pdist
 
@@ -38,14 +36,14 @@ MAPPED = np.where(np.random.default_rng(0).random(TRUTH.shape) < 0.25, 0, TRUTH)
 def _without_hydra(monkeypatch):
     """Composing a config takes five times as long as these verbs do. The last test and the manual's go through it."""
 
-    def launch(verb, job, arguments, _):
+    def launch(verb, job, arguments, *_):
         given = (OverridesParser.create().parse_override(_quoted(each, sweeps=False)) for each in arguments)
         defaults = yaml.safe_load((CONF / f"{verb}.yaml").read_text("utf-8"))
+        del defaults["defaults"]
         job(defaults | {each.key_or_group: each.value() for each in given})
 
     for verb in ("sample", "assess"):
         monkeypatch.setattr(f"hsizoo.cli.{verb}.launch", launch)
-    monkeypatch.setattr(HydraConfig, "get", lambda: SimpleNamespace(mode=None))
 
 
 def save_map(name="map.tif", index=MAPPED, grid=GRID):
@@ -80,7 +78,7 @@ def foreign_points(rows, cols, transform=forms.TRANSFORM, **columns):
 @pytest.fixture
 def assess(hsizoo):
     def run(*settings, points="points.gpkg"):
-        said = hsizoo("assess", "map=map.tif", f"reference={points}", "output=a.json", *settings)
+        said = hsizoo("assess", "map=map.tif", f"reference={points}", "output=a.json", "overwrite=true", *settings)
         return json.loads(Path("a.json").read_text("utf-8")) | {"said": said.out + said.err}
 
     return run
@@ -159,8 +157,8 @@ def test_every_pixel_can_be_drawn_and_strips_change_nothing(hsizoo, points, monk
     monkeypatch.setattr(scratch, "STRIP", 7 * 80)
     hsizoo("sample", "map=map.tif", "n=300", "output=strips.gpkg")
     np.testing.assert_array_equal(pixels_of("strips.gpkg"), pixels_of(points))
-    hsizoo("sample", "map=map.tif", "n=300", "output=strips.gpkg", "seed=1")
-    assert not np.array_equal(pixels_of("strips.gpkg"), pixels_of(points))
+    hsizoo("sample", "map=map.tif", "n=300", "output=other.gpkg", "seed=1")
+    assert not np.array_equal(pixels_of("other.gpkg"), pixels_of(points))
     hsizoo("sample", "map=map.tif", "n=4800", "output=all.gpkg")
     assert len(set(zip(*pixels_of("all.gpkg"), strict=True))) == 4800
 
@@ -197,7 +195,7 @@ def test_a_point_stands_for_its_pixels_true_area(hsizoo, assess):
     assert result["total_ha"] == pytest.approx(510_065_622 * 100 / 2 / 18, rel=1e-4)
 
 
-def test_unclassified_ground_counts_as_wrong_and_towards_its_true_class(hsizoo, assess):
+def test_unclassified_area_counts_as_wrong_and_towards_its_true_class(hsizoo, assess):
     index = TRUTH.copy()
     index[:, :20], index[:, 70:] = UNCLASSIFIED, NODATA
     save_map(index=index)
@@ -342,17 +340,12 @@ def test_the_standard_error_that_was_asked_for_is_met(hsizoo, assess):
 
 
 @pytest.mark.parametrize("name", ["points.gpkg", "points.csv"])
-def test_points_are_replaced_only_while_they_are_blank(hsizoo, name):
+def test_not_even_blank_points_are_replaced(hsizoo, name):
     save_map()
     command = "sample", "map=map.tif", "n=30", f"output={name}"
-    Path(name).write_text("my own notes")
-    assert "overwrite=true" in hsizoo(*command, fails=True).err
-    hsizoo(*command, "overwrite=true")
-    hsizoo(*command, "seed=1")
-    fill_in(name, [None, None, "Pond"].__getitem__)
+    hsizoo(*command)
     before = Path(name).read_bytes()
-    for more in ((), ("overwrite=true",)):
-        assert "truth is filled in" in hsizoo(*command, *more, fails=True).err
+    assert "never replaces" in hsizoo(*command, "seed=1", fails=True).err
     assert Path(name).read_bytes() == before
 
 

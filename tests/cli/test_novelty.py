@@ -7,7 +7,7 @@ import torch
 from hsizoo import AllSplit, CountSplit, Scene, SceneDataModule, create_model, load
 from hsizoo.data import cube as cube_module
 from hsizoo.evaluation import novelty
-from hsizoo.runs.predict import Outputs, write_prediction
+from hsizoo.runs.predict import predict
 from tests.checkpoint.fixtures import FOLDER, stored_scene
 from tests.zoo import toy_arrays
 
@@ -50,9 +50,10 @@ def test_cloud_is_novel_and_gets_no_confidence(hsizoo, toy, result, name):
 def test_tiles_and_strips_agree_with_the_whole(tmp_path, monkeypatch):
     model = solved(*toy_arrays(rows=24, cols=21))
     cube, found = model.match(clouded()), []
+    np.save(tmp_path / "cube.npy", clouded())
     for values in (2**23, 36 * 60):
         monkeypatch.setattr(cube_module, "TILE_VALUES", values)
-        write_prediction(model, cube, Outputs(tmp_path / "map.npy", novelty=tmp_path / "novelty.npy"))
+        predict(model, tmp_path / "cube.npy", tmp_path / "map.npy", novelty=tmp_path / "novelty.npy", overwrite=True)
         found.append(np.load(tmp_path / "novelty.npy"))
     np.testing.assert_allclose(*found, rtol=1e-3)
     whole = model.novelty.share(cube)

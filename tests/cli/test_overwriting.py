@@ -1,18 +1,24 @@
 """No verb destroys a file."""
 
+import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from threading import Barrier
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
+import rasterio
 
 import hsizoo as zoo
-from hsizoo.runs.folder import MODEL, RESULT, staged_run, write_result
+from hsizoo.io.write.outputs import write_json
+from hsizoo.runs.folder import MODEL, RESULT, staged_run
+from tests import forms
 from tests.zoo import fitted, toy_arrays
 
-OTHER_NAMES = "result.json", "earlier", ".hydra"
+OTHER_NAMES = "result.json", "earlier", ".hydra", ".hsizoo-train"
 PREDICT = "predict", "checkpoint=model.safetensors", "input=cube.npy", "progress=false"
 EVALUATE = "evaluate", "checkpoint=model.safetensors", "data=custom", "data.cube=cube.npy", "data.labels=labels.npy"
 
@@ -23,30 +29,113 @@ def model():
 
 
 @pytest.fixture(autouse=True)
-def files(model, tmp_path):
+def files(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     zoo.save(model, tmp_path / "model.safetensors")
     for name, array in zip(("cube", "labels"), toy_arrays(seed=1), strict=True):
         np.save(tmp_path / f"{name}.npy", array)
 
 
-def test_predict_replaces_its_own_outputs_and_the_users_only_when_told(hsizoo):
-    for _ in range(2):
-        hsizoo(*PREDICT, "output=map.npy", "confidence=best.tif", "areas=areas.csv")
-    before = Path("labels.npy").read_bytes()
-    assert "overwrite=true" in hsizoo(*PREDICT, "output=labels.npy", fails=True).err
-    assert "not map" in hsizoo(*PREDICT, "output=best.tif", fails=True).err
+def contents():
+    return {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
+
+
+def test_predict_replaces_a_file_only_when_told_and_an_input_never(hsizoo):
+    hsizoo(*PREDICT, "output=map.npy")
+    before = contents()
+    for name in ("map.npy", "labels.npy"):
+        assert "overwrite=true" in hsizoo(*PREDICT, f"output={name}", fails=True).err
     assert "the input" in hsizoo(*PREDICT, "output=cube.npy", "overwrite=true", fails=True).err
-    assert Path("labels.npy").read_bytes() == before
+    assert contents() == before
     hsizoo(*PREDICT, "output=labels.npy", "overwrite=true")
     assert Path("labels.npy").read_bytes() == Path("map.npy").read_bytes()
 
 
-def test_evaluate_replaces_scores_but_no_result(hsizoo):
-    for _ in range(2):
-        hsizoo(*EVALUATE, "output=scores.json")
-    Path("result.json").write_text('{"format": 1}')
-    assert "overwrite=true" in hsizoo(*EVALUATE, "output=result.json", fails=True).err
-    assert Path("result.json").read_text() == '{"format": 1}'
+def test_evaluate_replaces_a_file_only_when_told(hsizoo):
+    Path("scores.json").write_text("mine")
+    assert "overwrite=true" in hsizoo(*EVALUATE, "output=scores.json", fails=True).err
+    assert Path("scores.json").read_text() == "mine"
+    hsizoo(*EVALUATE, "output=scores.json", "overwrite=true")
+    assert "metrics" in Path("scores.json").read_text()
+
+
+def add_a_table(path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("CREATE TABLE notes (text TEXT)")
+
+
+def add_a_raster(path):
+    place = {"crs": forms.CRS, "transform": forms.TRANSFORM, "APPEND_SUBDATASET": "YES", "RASTER_TABLE": "photo"}
+    with rasterio.open(path, "w", "GPKG", width=4, height=4, count=1, dtype="uint8", **place) as file:
+        file.write(np.ones((1, 4, 4), np.uint8))
+
+
+def add_a_column(path):
+    path.write_text("".join(f"{line},owner\n" for line in path.read_text().splitlines()))
+
+
+class TestWorkThatWasAddedToAnOutput:
+    @pytest.mark.parametrize("several", [False, True])
+    @pytest.mark.parametrize(
+        ("name", "add"), [("cube.gpkg", add_a_table), ("cube.gpkg", add_a_raster), ("areas.csv", add_a_column)]
+    )
+    def test_it_outlasts_the_next_predict(self, model, name, add, several):
+        cubes, output = (["cube.npy"], "maps/*.gpkg") if several else ("cube.npy", "maps/cube.gpkg")
+        zoo.predict(model, cubes, output, areas="maps/areas.csv", progress=False)
+        add(Path("maps", name))
+        before = Path("maps", name).read_bytes()
+        for settings in ({}, {"sieve": 3}):
+            with pytest.raises(zoo.InputError, match=r"already exists|Not mapped"):
+                zoo.predict(model, cubes, output, areas="maps/areas.csv", **settings)
+        assert Path("maps", name).read_bytes() == before
+
+    def test_points_that_excel_has_saved_outlast_the_next_sample(self, hsizoo, model):
+        zoo.predict(model, "cube.npy", "map.tif", progress=False)
+        zoo.sample("map.tif", "points.csv", n=20)
+        filled_in = Path("points.csv").read_text().replace(",\n", ",Blé\n").encode("cp1252")
+        assert b"Bl\xe9" in filled_in
+        Path("points.csv").write_bytes(filled_in)
+        command = "sample", "map=map.tif", "n=20", "output=points.csv"
+        assert "never replaces" in hsizoo(*command, fails=True).err
+        assert "no overwrite=" in hsizoo(*command, "overwrite=true", fails=True).err
+        assert Path("points.csv").read_bytes() == filled_in
+
+
+class TestFolderOfMaps:
+    @pytest.fixture(autouse=True)
+    def months(self):
+        for seed, month in enumerate(("january", "february")):
+            Path("farm", month).mkdir(parents=True)
+            forms.raster(Path("farm", month), toy_arrays(seed=seed)[0], "line.tif")
+
+    def test_februarys_line_replaces_neither_januarys_map_nor_its_areas(self, model, caplog):
+        zoo.predict(model, "farm/january", "maps", areas="areas.csv")
+        before = contents()
+        with pytest.raises(zoo.InputError, match="0 of 1 cubes are mapped"):
+            zoo.predict(model, "farm/february", "maps")
+        assert "line.tif was made from another input" in caplog.text
+        with pytest.raises(zoo.InputError, match=r"areas\.csv was made from another input"):
+            zoo.predict(model, "farm/february", "maps/february_*.tif", areas="areas.csv")
+        assert contents() == before
+        assert not zoo.predict(model, "farm/february", "maps", overwrite=True)["line"].finished_before
+
+    def test_it_resumes_after_a_move_with_its_cubes_or_a_copy_without_them(self, model):
+        first = zoo.predict(model, "farm/january", "farm/maps")["line"]
+        shutil.copytree("farm/maps", "far/away/maps", copy_function=shutil.copyfile)
+        assert zoo.predict(model, "farm/january", "far/away/maps")["line"].finished_before
+        again = zoo.predict(model, Path("farm").rename("moved") / "january", "moved/maps")["line"]
+        assert (again.finished_before, again.cover) == (True, first.cover)
+
+    def test_it_resumes_after_a_kill_between_two_outputs_of_a_cube(self, model, monkeypatch):
+        def killed(*_):
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch:
+            patch.setattr("hsizoo.io.write.geotiff._write_names", killed)
+            with pytest.raises(KeyboardInterrupt):
+                zoo.predict(model, "farm/january", "maps", confidence="sure")
+        assert (Path("sure/line.tif").exists(), Path("maps/line.tif").exists()) == (True, False)
+        assert zoo.predict(model, "farm/january", "maps", confidence="sure")["line"].files["output"].exists()
 
 
 def test_the_jobs_of_a_sweep_do_not_share_a_file(hsizoo):
@@ -82,11 +171,22 @@ class TestRunFolder:
         assert Path("run/ground_truth.png").read_text() == "mine"
         assert "ground_truth.run.png" in result("run")["files"]
         assert b"mine" in [ZipFile(file).read("map.tif") for file in Path("run/earlier").iterdir()]
-        assert "belongs to a run" in hsizoo(*PREDICT, "output=run/map.tif", fails=True).err
+        assert "already exists" in hsizoo(*PREDICT, "output=run/map.tif", fails=True).err
         for _ in range(2):
             hsizoo("report", "runs=run")
         Path("summary.csv").write_text("mine")
         assert "summary.csv is not from a report" in hsizoo("report", "runs=run", "output=.", fails=True).err
+
+    def test_a_run_without_its_record_or_without_its_result_is_packed_too(self, train):
+        train()
+        Path("run/.hsizoo-train").unlink()  # as in a folder of version 0.2
+        Path("run/map.png").write_text("retouched")
+        train("seed=1")
+        (archive,) = Path("run/earlier").iterdir()
+        assert ZipFile(archive).read("map.png") == b"retouched"
+        Path("run/result.json").unlink()
+        train("seed=2")
+        assert [MODEL in ZipFile(file).namelist() for file in Path("run/earlier").iterdir()] == [True, True]
 
     def test_a_map_that_is_opened_during_the_run_costs_neither_run(self, train, result, monkeypatch):
         def hold_open(*_):
@@ -109,7 +209,7 @@ class TestRunFolder:
         def finish(number):
             with staged_run(tmp_path / "run", []) as here:
                 (here / MODEL).write_text(str(number))
-                write_result(here / RESULT, {"fingerprint": str(number)})
+                write_json(here / RESULT, {"fingerprint": str(number)})
                 together.wait()
 
         together = Barrier(2)

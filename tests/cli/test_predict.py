@@ -107,6 +107,7 @@ class TestEvaluate:
             zoo.save(model, tmp_path / "model.safetensors")
             files = f"data.cube={forms.npy(tmp_path, cube)}", f"data.labels={forms.npy(tmp_path, labels, 'gt.npy')}"
             command = "evaluate", "checkpoint=model.safetensors", "data=custom", *files, "output=scores.json"
+            arguments += ("overwrite=true",)
             said = hsizoo(*command, *arguments, fails=fails)
             return said.err if fails else json.loads((tmp_path / "scores.json").read_text())
 
@@ -149,8 +150,8 @@ def test_a_sieved_map_as_polygons_with_its_areas(predict, model, tmp_path):
     cube = CUBE.copy()
     cube[:2, :2] = cube[-1, -1]
     source = f"input={forms.raster(tmp_path, cube)}"
-    predict(source, "output=map.gpkg")
-    assert min(read_features(tmp_path / "map.gpkg").table["pixels"]) < 6
+    predict(source, "output=whole.gpkg")
+    assert min(read_features(tmp_path / "whole.gpkg").table["pixels"]) < 6
     predict(source, "output=map.gpkg", "sieve=6", "areas=areas.csv", "colours={OAK:gold,5:000080,9:[1,2,3]}")
     polygons = read_features(tmp_path / "map.gpkg").table
     assert min(polygons["pixels"]) >= 6

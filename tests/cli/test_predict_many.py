@@ -69,7 +69,7 @@ def test_specimens_get_a_verdict_and_need_their_references(hsizoo, result):
     assert "mask=FILE" in hsizoo(*one, fails=True).err
     assert "Verdict: soil, 100.0% of 30 pixels" in hsizoo(*one, "mask=mask1.npy").out
     assert_array_equal(read("map.tif"), 2 * inside)
-    assert "of 90 pixels" in hsizoo(*one, "mask=false").out
+    assert "of 90 pixels" in hsizoo(*one, "mask=false", "overwrite=true").out
 
     hsizoo(*PREDICT, "input=samples.csv", "output=maps")
     assert rows("maps/verdicts.csv")[1] == {"image": "scan1", "verdict": "soil", "share": "1.000000", "pixels": "30"}

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from hsizoo.evaluation.areas.sample import allocate, points_needed, standard_error
+from hsizoo.evaluation.areas.sample import allocate, expected_error, points_needed
 from hsizoo.evaluation.areas.stratified import StratifiedSample
 
 
@@ -50,5 +50,5 @@ def test_the_size_follows_from_the_standard_error():
     assert points_needed(np.array([10**6]), 0.02, 0.7, None) == 525  # 0.7 * 0.3 / 0.02 ** 2
     pixels = np.array([100, 3000, 10**6])
     n = points_needed(pixels, 0.02, 0.8, 40)
-    assert standard_error(pixels, allocate(pixels, n, 40), 0.8) <= 0.02
-    assert standard_error(pixels, allocate(pixels, n - 1, 40), 0.8) > 0.02
+    assert expected_error(pixels, allocate(pixels, n, 40), 0.8) <= 0.02
+    assert expected_error(pixels, allocate(pixels, n - 1, 40), 0.8) > 0.02

@@ -1,25 +1,60 @@
 """A map's accuracy and its classes' true areas, from points whose true class is known."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hsizoo.errors import InputError
 from hsizoo.evaluation.areas.class_map import ClassMap
-from hsizoo.evaluation.areas.points import Class, ReferencePoints
+from hsizoo.evaluation.areas.points import Class, ReferencePoints, read_reference
 from hsizoo.evaluation.areas.stratified import Estimate, StratifiedSample
+from hsizoo.io.write.outputs import checked_output, write_json
 from hsizoo.io.write.tables import HECTARE
 
 MOST_UNCHECKED = 0.05  # of the map's area may lie in classes that have no point
 
 
-def assess(class_map: ClassMap, reference: ReferencePoints) -> dict[str, Any]:
+def assess(
+    map: str | Path,  # noqa: A002
+    reference: str | Path,
+    *,
+    column: str | None = None,
+    layer: str | None = None,
+    output: str | Path | None = None,
+    nodata: float | None = None,
+    names: Mapping[int, str] | None = None,
+    variable: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Estimate a map's accuracy and its classes' true areas, as `hsizoo assess` does. Returns what `output` holds."""
+    class_map = ClassMap.open(map, variable=variable, nodata=nodata, names=names)
+    path = checked_output(output, [".json"], [*class_map.band.files, reference], overwrite) if output else None
+    result = estimate(class_map, read_reference(reference, class_map, column, layer))
+    result["config"] = {
+        "map": str(map),
+        "reference": str(reference),
+        "column": column,
+        "layer": layer,
+        "output": str(output) if output else None,
+        "nodata": nodata,
+        "names": dict(names) if names else None,
+        "variable": variable,
+        "overwrite": overwrite,
+    }
+    if path:
+        write_json(path, result)
+    return result
+
+
+def estimate(class_map: ClassMap, reference: ReferencePoints) -> dict[str, Any]:
     """Shares and accuracies are fractions, and intervals [low, high] at 95%. Unclassified pixels count as wrong."""
-    tally = class_map.tally
-    mapped = {id_: tally.square_metres(id_) or count for id_, count in sorted(tally.pixels.items())}
+    counts = class_map.counts
+    mapped = {id_: counts.square_metres(id_) or count for id_, count in sorted(counts.pixels.items())}
     total = sum(mapped.values())
-    hectares = total / HECTARE if tally.pixel_areas else None
+    hectares = total / HECTARE if counts.pixel_areas else None
     classes = sorted({*mapped, *reference.truth}, key=lambda each: (isinstance(each, str), each))
     sample, unchecked = _sample(class_map, reference, mapped, classes)
 
@@ -57,42 +92,42 @@ def assess(class_map: ClassMap, reference: ReferencePoints) -> dict[str, Any]:
     }
 
 
-def _with_interval(key: str, estimate: Estimate | None) -> dict[str, Any]:
-    return {key: estimate and estimate.value, f"{key}_interval": estimate and [estimate.low, estimate.high]}
+def _with_interval(key: str, figure: Estimate | None) -> dict[str, Any]:
+    return {key: figure and figure.value, f"{key}_interval": figure and [figure.low, figure.high]}
 
 
 def _sample(
     class_map: ClassMap, reference: ReferencePoints, mapped: dict[int, float], classes: list[Class]
 ) -> tuple[StratifiedSample, list[str]]:
     """The points in their strata, and the names of the map's classes that have none."""
-    tally = class_map.tally
-    areas = tally.pixel_areas
+    counts = class_map.counts
+    areas = counts.pixel_areas
     pixel_area = areas.at(reference.rows, reference.cols) if areas else np.ones(len(reference.rows))
-    strata, pixels, ground = reference.mapped, dict(tally.pixels), mapped
+    strata, pixels, stratum_areas = reference.mapped, dict(counts.pixels), mapped
     drawn, drawn_from = reference.strata, reference.stratum_pixels
     if drawn is not None and not _is_part_of_their_map(class_map, reference):
         # The points keep the odds with which they were drawn, so their strata remain the other map's classes.
         if set(drawn.tolist()) != drawn_from.keys() or not math.isclose(
-            sum(drawn_from.values()), tally.pixels.total(), rel_tol=0.001
+            sum(drawn_from.values()), counts.pixels.total(), rel_tol=0.001
         ):
             raise InputError(
                 f"The points were drawn from another map than {class_map.band.path}. They can check it only if it "
                 "has data in the same pixels, and each class of their own map has a point that is filled in."
             )
         strata, pixels = drawn, drawn_from
-        ground = {id_: count * pixel_area[drawn == id_].mean() for id_, count in drawn_from.items()}
+        stratum_areas = {id_: count * pixel_area[drawn == id_].mean() for id_, count in drawn_from.items()}
 
-    empty = sorted(ground.keys() - set(strata.tolist()))
+    empty = sorted(stratum_areas.keys() - set(strata.tolist()))
     names = [class_map.name(id_) for id_ in empty]
-    if (share := sum(ground[id_] for id_ in empty) / sum(ground.values())) > MOST_UNCHECKED:
-        largest = max(empty, key=ground.__getitem__)
+    if (share := sum(stratum_areas[id_] for id_ in empty) / sum(stratum_areas.values())) > MOST_UNCHECKED:
+        largest = max(empty, key=stratum_areas.__getitem__)
         raise InputError(
             f"No point with a true class lies in {', '.join(names[:20])}, which is {share:.0%} of the map. "
             f"Fill in some there. If that is no part of the study area, add nodata={largest}."
         )
-    order, position = sorted(ground), {each: at for at, each in enumerate(classes)}
+    order, position = sorted(stratum_areas), {each: at for at, each in enumerate(classes)}
     sample = StratifiedSample(
-        areas=np.array([ground[id_] for id_ in order], float),
+        areas=np.array([stratum_areas[id_] for id_ in order], float),
         pixels=np.array([pixels[id_] for id_ in order]),
         stratum=np.searchsorted(order, [*strata, *empty]),
         mapped=np.array([position[id_] for id_ in [*reference.mapped.tolist(), *empty]]),
@@ -105,7 +140,7 @@ def _sample(
 
 def _is_part_of_their_map(class_map: ClassMap, reference: ReferencePoints) -> bool:
     """Whether the map is the one that the points were drawn from, or a part cut from it."""
-    pixels, drawn_from = class_map.tally.pixels, reference.stratum_pixels
+    pixels, drawn_from = class_map.counts.pixels, reference.stratum_pixels
     return np.array_equal(reference.mapped, np.asarray(reference.strata)) and all(
         pixels[id_] <= count for id_, count in drawn_from.items()
     )

@@ -107,15 +107,15 @@ class ClassMap:
         return ids
 
     @cached_property
-    def tally(self) -> AreaCounter:
-        """Of the pixels with data."""
-        tally, path = AreaCounter(self.band.grid), self.band.path
+    def counts(self) -> AreaCounter:
+        """The pixels and the area of each value, apart from nodata."""
+        counts, path = AreaCounter(self.band.grid), self.band.path
         for strip in strips(self.band.grid):
-            tally.add(strip, self.ids(strip), MISSING)
-            if len(tally.pixels) > MAX_CLASSES + 1:
+            counts.add(strip, self.ids(strip), MISSING)
+            if len(counts.pixels) > MAX_CLASSES + 1:
                 raise InputError(f"{path} holds over {MAX_CLASSES:,} different values, so it is no class map.")
-        if not tally.pixels:
+        if not counts.pixels:
             raise InputError(f"Every pixel of {path} is nodata.")
-        if not self.nodata and (fills := sorted({0, 255, -9999} & tally.pixels.keys() - self.names.keys())):
+        if not self.nodata and (fills := sorted({0, 255, -9999} & counts.pixels.keys() - self.names.keys())):
             log.warning("%s declares no nodata value. Unless %d is a class, add nodata=%d.", path, fills[0], fills[0])
-        return tally
+        return counts

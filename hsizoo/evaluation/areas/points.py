@@ -5,8 +5,7 @@ import difflib
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.labels import MAX_CLASSES
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, settings_under
 from hsizoo.evaluation.areas.class_map import ClassMap
 from hsizoo.io.labels.columns import class_column
 from hsizoo.io.raster.formats import existing_file
@@ -24,8 +23,8 @@ from hsizoo.io.vector.features import is_vector, read_features
 from hsizoo.io.vector.rasterize import in_pixels
 from hsizoo.io.vector.shapes import Features
 from hsizoo.io.write.envi import STAND_INS
-from hsizoo.io.write.outputs import POINTS, replacing
-from hsizoo.io.write.vectors import on_ground, write_layer
+from hsizoo.io.write.outputs import replacing
+from hsizoo.io.write.vectors import to_map_coordinates, write_layer
 from hsizoo.text import csv_text, one_line, printable
 
 # The columns that `assess` reads. None has over 10 letters, so they survive being saved as a shapefile.
@@ -34,7 +33,6 @@ STRATUM = "map_id"  # the value of the map that it was drawn from
 STRATUM_PIXELS = "map_pixels"  # how many pixels of that map have the value
 TRUTH = "truth"
 STRATIFIED, SUGGESTED = "stratified random", "suggested"
-_WRITTEN = {"point", "x", "y", "longitude", "latitude", DESIGN, STRATUM, "map_class", STRATUM_PIXELS}
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +46,9 @@ def write_points(path: Path, class_map: ClassMap, rows: np.ndarray, cols: np.nda
     from rasterio.warp import transform
 
     grid, ids = class_map.band.grid, class_map.ids_at(rows, cols)
-    places, crs = on_ground(grid, np.column_stack([cols, rows]) + 0.5), grid.crs if grid.transform else None
+    places, crs = to_map_coordinates(grid, np.column_stack([cols, rows]) + 0.5), grid.crs if grid.transform else None
     columns = {"point": np.arange(len(ids)) + 1, "x": places[:, 0], "y": places[:, 1]}
-    if crs and class_map.tally.pixel_areas:  # or else it is on another planet
+    if crs and class_map.counts.pixel_areas:  # a map of another planet has a CRS, but no longitudes on Earth
         degrees = np.round(transform(crs, "EPSG:4326", *places.T), 9)
         columns |= {"longitude": degrees[0], "latitude": degrees[1]}
         if path.suffix.lower() == ".geojson":
@@ -62,7 +60,7 @@ def write_points(path: Path, class_map: ClassMap, rows: np.ndarray, cols: np.nda
         DESIGN: np.full(len(ids), design, object),
         STRATUM: ids,
         "map_class": np.array([as_text(class_map.name(id_)) for id_ in ids.tolist()], object),
-        STRATUM_PIXELS: np.array([class_map.tally.pixels[id_] for id_ in ids.tolist()]),
+        STRATUM_PIXELS: np.array([class_map.counts.pixels[id_] for id_ in ids.tolist()]),
         TRUTH: np.full(len(ids), None),
     }
     with replacing(path) as partial:
@@ -74,25 +72,8 @@ def write_points(path: Path, class_map: ClassMap, rows: np.ndarray, cols: np.nda
 
 
 def own_columns(features: Features) -> dict[str, list[Any]]:
-    """The table under the headings that it was written with, although another program has restyled them."""
+    """The table under the headings that `sample` wrote, also if another program has changed their case or spacing."""
     return {re.sub(r"\W+", "_", key.strip().lower()): values for key, values in features.table.items()}
-
-
-def holds_blank_points(path: Path) -> bool:
-    """Whether `path` holds hsizoo's points and nothing else. Points in which anything is filled in are refused."""
-    if path.suffix.lower() not in POINTS or not path.is_file():
-        return False
-    for layer in (None, path.stem):  # the second, if someone has added layers
-        try:
-            table = own_columns(read_features(path, layer))
-        except InputError:
-            continue
-        if not {STRATIFIED, SUGGESTED} & set(table.get(DESIGN, ())):
-            return False
-        if filled := [key for key in table if key not in _WRITTEN and any(each is not None for each in table[key])]:
-            raise InputError(f"{path} holds points whose {filled[0]} is filled in, so it stays. Choose another name.")
-        return layer is None
-    return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +95,7 @@ def read_reference(path: str | Path, class_map: ClassMap, column: str | None, la
     path = existing_file(path)
     if not is_vector(path):
         raise InputError(f"reference= takes a file of points, such as `hsizoo sample` writes, and {path} is none.")
-    with _about_a_map():
+    with settings_under(""):
         features = read_features(path, layer)
         table = features.table
         if SUGGESTED in own_columns(features).get(DESIGN, ()):
@@ -147,16 +128,6 @@ def read_reference(path: str | Path, class_map: ClassMap, column: str | None, la
         blank=int((on_map & ~used).sum()),
         off_map=int((~on_map).sum()),
     )
-
-
-@contextmanager
-def _about_a_map() -> Iterator[None]:
-    """The readers of shapes word their messages for `train`."""
-    try:
-        yield
-    except InputError as error:
-        message = re.sub(r"(?<=[Tt]he )cube\b", "map", str(error))
-        raise InputError(re.sub(r"\bdata\.(?=(column|layer)=)", "", message)) from error
 
 
 def _pixels(features: Features, class_map: ClassMap) -> tuple[np.ndarray, np.ndarray]:
@@ -198,14 +169,14 @@ def _whole(value: Any) -> int:
 
 
 def _key(value: Any) -> str:
-    """The same for all ways to type a class, such as 3.0 for 3, and to store its name in a CSV or an ENVI header."""
+    """One spelling for each class, however it was typed (3.0 for 3) or stored in a CSV or an ENVI header."""
     text = " ".join(str("" if value is None else value).split()).casefold().removeprefix("'")
     return re.sub(r"^(-?\d+)[.,]0*$", r"\1", text).translate(STAND_INS)
 
 
 def _true_classes(path: Path, column: str, values: Sequence[Any], class_map: ClassMap) -> list[Class | None]:
     """None where there is no answer."""
-    ids = sorted({*class_map.tally.pixels, *class_map.names})
+    ids = sorted({*class_map.counts.pixels, *class_map.names})
     classes = [id_ for id_ in ids if not class_map.is_unclassified(id_)]
     names = Counter(_key(class_map.name(id_)) for id_ in classes)
     no_class = [*class_map.nodata, *set(ids) - set(classes)]

@@ -1,16 +1,79 @@
-"""A stratified random sample of a map's pixels, with the map's classes as the strata."""
+"""Points on a map: a random sample that checks it, stratified by its classes, or suggestions of where to label."""
 
 import math
 from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from hsizoo.errors import InputError, check_range
-from hsizoo.evaluation.areas.class_map import ClassMap
+from hsizoo.evaluation.areas.class_map import Band, ClassMap
+from hsizoo.evaluation.areas.points import STRATIFIED, SUGGESTED, write_points
+from hsizoo.evaluation.areas.suggest import suggest
+from hsizoo.io.write.outputs import POINTS, check_writable, existing_files
 from hsizoo.io.write.scratch import strips
 
 MAX_POINTS = 100_000
 _AMPLE = 50  # points for a rare class, as Olofsson et al. 2014 advise
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    """What `sample` wrote. The dictionaries are by class id."""
+
+    path: Path
+    points: dict[int, int]
+    names: dict[int, str]
+    shares: dict[int, float]  # of the map's pixels
+    standard_error: float | None  # that the overall accuracy should get; None for suggestions, which cannot assess
+
+
+def sample(
+    map: str | Path,  # noqa: A002
+    output: str | Path,
+    *,
+    n: int | None = None,
+    standard_error: float | None = None,
+    accuracy: float = 0.8,
+    minimum: int | None = None,
+    seed: int = 0,
+    confidence: str | Path | None = None,
+    novelty: str | Path | None = None,
+    nodata: float | None = None,
+    names: Mapping[int, str] | None = None,
+    variable: str | None = None,
+) -> SamplePlan:
+    """Write points at which to check a map, or where to label next, as `hsizoo sample` does.
+
+    It never replaces a file, since earlier points may hold someone's field work.
+    """
+    check_range("seed", seed, at_least=0, whole=True)
+    if not output:
+        raise InputError("Give output=, such as points.gpkg.")
+    path = Path(output).expanduser()
+    check_writable(path, POINTS)
+    if taken := existing_files(path):
+        raise InputError(f"{taken[0]} already exists, and sample never replaces a file. Choose another name.")
+    class_map = ClassMap.open(map, variable=variable, nodata=nodata, names=names)
+    given = {"confidence": confidence, "novelty": novelty}
+    layers = {setting: Band.open(file, setting) for setting, file in given.items() if file}
+
+    if layers:
+        if n is None or standard_error is not None or minimum is not None:
+            raise InputError("For suggestions give n=. standard_error= and minimum= belong to a random sample.")
+        rows, cols = suggest(class_map, layers, n)
+        sizes, error = dict(sorted(Counter(class_map.ids_at(rows, cols).tolist()).items())), None
+    else:
+        sizes, error = plan(class_map, n, standard_error, accuracy, minimum)
+        rows, cols = draw(class_map, sizes, seed)
+    write_points(path, class_map, rows, cols, SUGGESTED if layers else STRATIFIED)
+
+    pixels = class_map.counts.pixels
+    shares = {id_: pixels[id_] / pixels.total() for id_ in sizes}
+    return SamplePlan(path, sizes, {id_: class_map.name(id_) for id_ in sizes}, shares, error)
 
 
 def allocate(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
@@ -40,8 +103,8 @@ def _least(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
     return np.minimum(pixels, minimum or min(max(n // (2 * len(pixels)), 2), _AMPLE))
 
 
-def standard_error(pixels: np.ndarray, sizes: np.ndarray, accuracy: float) -> float:
-    """What the overall accuracy's will be, if each class is mapped with that `accuracy` (Olofsson's Eq. 5)."""
+def expected_error(pixels: np.ndarray, sizes: np.ndarray, accuracy: float) -> float:
+    """The overall accuracy's standard error, if each class is mapped with that `accuracy` (Olofsson's Eq. 5)."""
     variances = (pixels / pixels.sum()) ** 2 * accuracy * (1 - accuracy) / sizes
     return math.sqrt(variances[sizes < pixels].sum())
 
@@ -52,7 +115,7 @@ def points_needed(pixels: np.ndarray, wanted: float, accuracy: float, minimum: i
     def is_enough(n: int) -> bool:
         if n < _least(pixels, n, minimum).sum():
             return False
-        return standard_error(pixels, allocate(pixels, n, minimum), accuracy) <= wanted
+        return expected_error(pixels, allocate(pixels, n, minimum), accuracy) <= wanted
 
     n = bisect_left(range(min(pixels.sum(), MAX_POINTS) + 1), True, key=is_enough)
     if n > MAX_POINTS:
@@ -73,16 +136,16 @@ def plan(
         check_range("standard_error", wanted, above=0, below=0.5)
     else:
         check_range("n", n, at_least=1, at_most=MAX_POINTS, whole=True)
-    ids, pixels = np.transpose(sorted(class_map.tally.pixels.items()))
+    ids, pixels = np.transpose(sorted(class_map.counts.pixels.items()))
     sizes = allocate(pixels, n or points_needed(pixels, wanted or 0, accuracy, minimum), minimum)
-    return dict(zip(ids.tolist(), sizes.tolist(), strict=True)), standard_error(pixels, sizes, accuracy)
+    return dict(zip(ids.tolist(), sizes.tolist(), strict=True)), expected_error(pixels, sizes, accuracy)
 
 
 def draw(class_map: ClassMap, sizes: dict[int, int], seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of so many pixels of each value. They come shuffled, so the first few are a sample too."""
     random, width = np.random.default_rng(seed), class_map.band.grid.cols
     # A class's pixels are numbered in reading order, counting from the strip at hand.
-    numbers = {id_: random.choice(class_map.tally.pixels[id_], size, replace=False) for id_, size in sizes.items()}
+    numbers = {id_: random.choice(class_map.counts.pixels[id_], size, replace=False) for id_, size in sizes.items()}
     chosen = []
     for strip in strips(class_map.band.grid):
         ids = class_map.ids(strip).ravel()

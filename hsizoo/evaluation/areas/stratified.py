@@ -49,12 +49,12 @@ class StratifiedSample:
         return self._estimate(lambda truth: (truth == self.mapped, everywhere), self.mapped, OTHER)
 
     def users_accuracy(self, position: int) -> Estimate | None:
-        """Of the ground that is mapped as the class, the share that truly is."""
+        """Of the area that is mapped as the class, the share that truly is."""
         mapped = self.mapped == position
         return self._estimate(lambda truth: (mapped & (truth == position), mapped), position, OTHER)
 
     def producers_accuracy(self, position: int) -> Estimate | None:
-        """Of the ground that truly is the class, the share that is mapped so."""
+        """Of the area that truly is the class, the share that is mapped so."""
         mapped = self.mapped == position
         best, worst = np.where(mapped, position, OTHER), np.where(mapped, OTHER, position)
         return self._estimate(lambda truth: (mapped & (truth == position), truth == position), best, worst)

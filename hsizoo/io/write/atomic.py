@@ -3,33 +3,40 @@
 import os
 import shutil
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from hsizoo.errors import InputError
 
+# Is shown the finished files just before they move: for the place of each, where it lies now.
+BeforePlacing = Callable[[Mapping[Path, Path]], None]
+
 
 @contextmanager
-def staged(target: Path, sidecars: Collection[Path] = ()) -> Iterator[Path]:
+def staged(
+    target: Path, sidecars: Collection[Path] = (), before_placing: BeforePlacing | None = None
+) -> Iterator[Path]:
     """Yield a hidden path to write `target` at. On success it, and all written beside it, moves into place.
 
-    `target` follows the other files, so that its presence vouches for them. But `sidecars` describe it: the old
-    ones go before it moves and the new ones come after, so that a kill never pairs either with the wrong one.
+    `target` moves after the other files, so if it is there, they all are. Only `sidecars`, which describe it, come
+    later still. The old ones are deleted before it moves, so that a kill never leaves it with the wrong sidecar.
     Finished files that cannot be moved into place are kept in a folder beside it, which the error names.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    turns = {sidecar.name: 2 for sidecar in sidecars} | {target.name: 1}
+    order = {sidecar.name: 2 for sidecar in sidecars} | {target.name: 1}
     with _hidden_folder(target.parent) as folder:
         yield folder / target.name
-        written = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: turns.get(file.name, 0))
+        written = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: order.get(file.name, 0))
         places = [target.parent / file.relative_to(folder) for file in written]
         for file in written:
             with file.open("rb+") as handle:
                 os.fsync(handle.fileno())  # a full disk may show only now
         try:
             check_movable([*sidecars, *places])
+            if before_placing:
+                before_placing(dict(zip(places, written, strict=True)))
             for sidecar in sidecars:
                 sidecar.unlink(missing_ok=True)
             for file, place in zip(written, places, strict=True):
@@ -41,7 +48,7 @@ def staged(target: Path, sidecars: Collection[Path] = ()) -> Iterator[Path]:
 
 @contextmanager
 def _hidden_folder(parent: Path) -> Iterator[Path]:
-    """Not tempfile's: on Windows, files made in its owner-only folders stay unreadable to others once moved."""
+    """A folder of tempfile's will not do: on Windows, files made in it stay unreadable to others once moved."""
     folder = parent / f".partial-{uuid4().hex[:12]}"
     folder.mkdir()
     try:

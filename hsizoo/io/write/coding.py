@@ -32,7 +32,7 @@ class MapCoding:
 
     @classmethod
     def of(cls, legend: Legend) -> Self:
-        """Nodata is 0 unless that is a class. Other values of the map's own count down from 255."""
+        """Nodata is 0 unless that is a class. Otherwise it is the highest free value up to 255, as unclassified is."""
         taken = set(legend.ids)
         spare = (value for value in chain([0], range(255, 0, -1), count(256)) if value not in taken)
         nodata, unclassified = next(spare), next(spare)

@@ -12,7 +12,6 @@ import numpy as np
 from hsizoo.data.cube import ControlPoints, Grid
 from hsizoo.errors import InputError
 from hsizoo.io.raster.envi_header import RPC_NUMBERS, RPC_POLYNOMIALS, map_transform
-from hsizoo.io.write import marks
 from hsizoo.io.write.coding import by_value
 from hsizoo.io.write.geotiff import gdal
 from hsizoo.io.write.outputs import data_file, envi_header
@@ -39,8 +38,6 @@ def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
                     file.write(line.tobytes())
             else:
                 file.write((pixels if interleave == "bip" else pixels.T).tobytes())
-    with data_file(path).open("rb") as written:
-        mark = marks.mark(raster.kind, marks.rest_of(written))
     fields = {
         "samples": raster.grid.cols,
         "lines": raster.grid.rows,
@@ -54,7 +51,6 @@ def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
         **georeference(raster.grid),
         "band names": _list(raster.names),
         **_classes(raster),
-        marks.KEY: mark,
     }
     lines = "".join(f"{key} = {value}\n" for key, value in fields.items())
     envi_header(path).write_text(f"ENVI\n{lines}", encoding="utf-8")
@@ -67,15 +63,17 @@ def georeference(grid: Grid) -> dict[str, str]:
         fields["geo points"] = _geo_points(grid.gcps)
     if grid.rpcs:
         tags = dict(grid.rpcs)
-        numbers = [tags[key].split()[0] for key in RPC_NUMBERS] + " ".join(
-            map(tags.__getitem__, RPC_POLYNOMIALS)
-        ).split()
-        fields["rpc info"] = _list([*numbers, 0, 0, 0])
+        numbers = [tags[key].split()[0] for key in RPC_NUMBERS]
+        coefficients = [number for key in RPC_POLYNOMIALS for number in tags[key].split()]
+        fields["rpc info"] = _list([*numbers, *coefficients, 0, 0, 0])
     return fields
 
 
 def _map_fields(grid: Grid, transform: tuple[float, ...]) -> dict[str, str]:
-    """GDAL words the projection, for a file of one pixel. It misstates turned grids and survey feet."""
+    """The projection is copied from a header that GDAL writes for a file of one pixel.
+
+    The position and the unit are filled in here, since GDAL misstates turned grids and survey feet.
+    """
     import rasterio
 
     a, b, x, d, e, y = transform

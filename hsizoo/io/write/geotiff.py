@@ -11,7 +11,6 @@ import numpy as np
 
 from hsizoo.data.cube import Grid
 from hsizoo.io.raster.gdal import for_gdal
-from hsizoo.io.write import marks
 from hsizoo.io.write.coding import by_value
 from hsizoo.io.write.scratch import Raster, ScratchRaster
 
@@ -64,14 +63,8 @@ def _write(path: Path, raster: Raster, scratch: ScratchRaster, place: dict[str, 
             file.write_colormap(
                 1, {item.value: item.colour for item in by_value(raster.categories, int(raster.nodata))}
             )
-        windows = [window for _, window in file.block_windows(1)]
-
-        def block(window: Any) -> np.ndarray:
-            return np.ascontiguousarray(scratch.read(*window.toslices()).transpose(2, 0, 1))
-
-        file.update_tags(**{marks.KEY: marks.mark(raster.kind, map(block, windows))})
-        for window in windows:
-            file.write(block(window), window=window)
+        for _, window in file.block_windows(1):
+            file.write(np.ascontiguousarray(scratch.read(*window.toslices()).transpose(2, 0, 1)), window=window)
 
 
 def _reads_back(path: Path, scratch: ScratchRaster) -> bool:

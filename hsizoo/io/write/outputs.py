@@ -1,15 +1,19 @@
-"""Which files an output touches, and the guards that keep it off the inputs and earlier outputs."""
+"""The rule for outputs: an existing file is replaced only with `overwrite=true`, and an input never is."""
 
+import json
+import logging
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import Any
 
-from hsizoo.errors import InputError
-from hsizoo.io.write import marks
-from hsizoo.io.write.atomic import check_movable, staged
+from hsizoo.errors import InputError, check_choice
+from hsizoo.io.write.atomic import BeforePlacing, check_movable, staged
 
+log = logging.getLogger(__name__)
+
+# The suffixes that an output's name may have.
 GEOTIFF = (".tif", ".tiff")
 ENVI_DATA = (".img", ".dat", ".bsq", ".bil", ".bip", ".raw")
 ENVI = (".hdr", *ENVI_DATA)
@@ -18,76 +22,56 @@ MAPS = (*LAYERS, ".png", ".gpkg")
 POINTS = (".gpkg", ".geojson", ".csv")
 TABLES = (".csv",)
 
-# The formats in which each kind of output can be written.
-KINDS: dict[str, tuple[str, ...]] = {
-    "map": MAPS,
-    "confidence": LAYERS,
-    "probabilities": LAYERS,
-    "novelty": LAYERS,
-    "codes": LAYERS,
-    "layers": LAYERS,
-    "areas": TABLES,
-    "verdicts": TABLES,
-    "scores": (".json",),
-    "model": (".onnx",),
-    "points": POINTS,
-    "assessment": (".json",),
-}
-RUN_MAP = "run"  # the kind of the maps in a run's folder, which belong to its result
 
-
-class Output(NamedTuple):
-    path: Path
-    kind: str  # a key of KINDS
+def checked_output(name: str | Path, suffixes: Collection[str], inputs: Iterable[str | Path], overwrite: bool) -> Path:
+    """The path of a verb's only output, once it has passed every check. This comes before the work."""
+    check_choice("overwrite", overwrite, (True, False))
+    if not name:
+        raise InputError(f"Give output= a name that ends in {' or '.join(suffixes)}.")
+    path = Path(name).expanduser()
+    check_outputs([path], inputs)
+    check_writable(path, suffixes)
+    if not overwrite:
+        check_absent(existing_files(path))
+    return path
 
 
 def check_outputs(outputs: Iterable[str | Path], inputs: Iterable[str | Path]) -> None:
-    """Refuse outputs that would touch an input or one another."""
-    protected = {sign: path for path in map(Path, inputs) for sign in _identity(path)}
+    """Refuse outputs that would touch an input or one another, whatever `overwrite` says."""
+    protected = {key: path for path in map(Path, inputs) for key in _identity(path)}
     claimed: dict[object, Path] = {}
     for output in map(Path, outputs):
-        for file in (*_written(output), *sidecars(output)):
-            for sign in _identity(file) & protected.keys():
-                raise InputError(f"Writing {output} would replace the input {protected[sign]}. Choose another name.")
-        for file in _written(output):
-            for sign in _identity(file) & claimed.keys():
-                raise InputError(f"{claimed[sign]} and {output} would both write {file}. Give them different names.")
+        for file in (*main_files(output), *sidecars(output)):
+            for key in _identity(file) & protected.keys():
+                raise InputError(f"Writing {output} would replace the input {protected[key]}. Choose another name.")
+        for file in main_files(output):
+            for key in _identity(file) & claimed.keys():
+                raise InputError(f"{claimed[key]} and {output} would both write {file}. Give them different names.")
             claimed |= dict.fromkeys(_identity(file), output)
 
 
-def check_place(path: Path, kind: str, *, overwrite: bool = False) -> None:
-    """Refuse an output of the wrong format, and one that could not be put in place.
+def existing_files(path: Path) -> list[Path]:
+    """Those that writing the output `path` would replace or delete."""
+    return [file for file in (*main_files(path), *sidecars(path)) if file.exists()]
 
-    Unless `overwrite` is set, it may replace only a file that hsizoo wrote as the same kind of output.
-    """
-    check_target(path, KINDS[kind])
+
+def check_absent(files: Iterable[Path]) -> None:
+    for file in files:
+        raise InputError(f"{file} already exists. Choose another name, or add overwrite=true to replace it.")
+
+
+def check_writable(path: Path, suffixes: Collection[str]) -> None:
+    """Refuse an output of the wrong format, and one that could not be put in place once it is finished."""
+    check_target(path, suffixes)
     with reporting(path):
-        check_movable([*_written(path), *sidecars(path)])
+        check_movable(existing_files(path))
         TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
-    # An empty file holds no work. Scripts make them to reserve a name.
-    taken = [file for file in _written(path) if file.exists() and file.stat().st_size]
-    if overwrite or not taken or (found := kind_of(path)) == kind:
-        return
-    if found is None:
-        reason = f"is not hsizoo's own {kind} output, or has been edited since"
-    else:
-        reason = "belongs to a run" if found == RUN_MAP else f"holds {found}, not {kind}"
-    raise InputError(f"{taken[0]} {reason}. Choose another name, or add overwrite=true to replace it.")
-
-
-def kind_of(path: Path) -> str | None:
-    """The kind of output that hsizoo wrote at `path`, if it is still as it was written."""
-    suffix = path.suffix.lower()
-    try:
-        return marks.envi_kind(envi_header(path), data_file(path)) if suffix in ENVI else marks.READERS[suffix](path)
-    except Exception:  # a stranger's file can make its format's library fail in any way
-        return None
 
 
 def check_target(path: Path, suffixes: Collection[str]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(suffixes)}.")
-    for file in _written(path):
+    for file in main_files(path):
         if file.is_dir():
             raise InputError(f"Cannot write {file}: it is a folder.")
     if path.suffix.lower() in ENVI and (other := _header_owner(path)):
@@ -119,15 +103,25 @@ def envi_header(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Stage an output, and drop what described its predecessor once it is whole."""
-    data, *header = _written(path)
-    with reporting(path), staged(data, [*header, *sidecars(path)]) as partial:
+def replacing(path: Path, before_placing: BeforePlacing | None = None) -> Iterator[Path]:
+    """Yield a hidden path to write an output at. Once it is whole, it replaces the earlier one and its sidecars."""
+    data, *header = main_files(path)
+    described = [file for file in sidecars(path) if file.exists()]
+    with reporting(path), staged(data, [*header, *sidecars(path)], before_placing) as partial:
         yield partial.with_name(path.name)
+    if removed := [file.name for file in described if not file.exists()]:
+        log.warning("Removed %s, which described the earlier %s.", ", ".join(removed), path)
+
+
+def write_json(path: Path, fields: dict[str, Any]) -> None:
+    text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
+    with staged(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
 
 
 @contextmanager
 def reporting(path: Path) -> Iterator[None]:
+    """Turn an OSError of this block into a message that names the output."""
     try:
         yield
     except OSError as error:
@@ -138,7 +132,8 @@ def _with_suffix(path: Path, suffix: str) -> Path:
     return path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
 
 
-def _written(path: Path) -> list[Path]:
+def main_files(path: Path) -> list[Path]:
+    """The output itself: one file, or the two of ENVI."""
     return [data_file(path), envi_header(path)] if path.suffix.lower() in ENVI else [path]
 
 
@@ -158,7 +153,7 @@ def sidecars(path: Path) -> list[Path]:
 
 def _identity(path: Path) -> set[object]:
     """Two paths are one file if these overlap. Case never counts: GDAL ignores it when it seeks a header."""
-    signs: set[object] = {str(path.resolve()).casefold()}
+    keys: set[object] = {str(path.resolve()).casefold()}
     if path.exists() and (status := path.stat()).st_ino:
-        signs.add((status.st_dev, status.st_ino))
-    return signs
+        keys.add((status.st_dev, status.st_ino))
+    return keys

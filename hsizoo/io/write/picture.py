@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hsizoo.io.write import marks
 from hsizoo.io.write.coding import NODATA_COLOUR, Category
 from hsizoo.io.write.scratch import Raster, ScratchRaster
 
@@ -16,13 +15,13 @@ if TYPE_CHECKING:
 
 
 _SMALLEST, _LARGEST = 512, 4096  # the map's longer side is brought between these by a whole factor
-_LETTERS = 15  # their least height in pixels
+_LETTERS = 15  # the least height of the key's letters, in pixels
 _LONGEST_NAME = 60
 _INK = (40, 40, 40)
 
 
 def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
-    from PIL import Image, ImageOps, PngImagePlugin
+    from PIL import Image, ImageOps
 
     painted = ImageOps.expand(_paint(raster, scratch), 1, _INK)
     margin = max(_LETTERS, max(painted.size) // 70)
@@ -31,9 +30,7 @@ def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
     page = Image.new("RGB", size, NODATA_COLOUR)
     page.paste(painted, (margin, margin))
     page.paste(key, (painted.width + 2 * margin, margin))
-    notes = PngImagePlugin.PngInfo()
-    notes.add_text(marks.KEY, marks.mark(raster.kind, [page.tobytes()]))
-    page.save(path, "PNG", compress_level=3, pnginfo=notes)
+    page.save(path, "PNG", compress_level=3)
 
 
 def _paint(raster: Raster, scratch: ScratchRaster) -> "Image.Image":
@@ -58,7 +55,8 @@ def _key(categories: list[Category], size: int, height: int) -> "Image.Image":
     assert matplotlib is not None
     font_file = Path(str(matplotlib.origin)).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
     font = ImageFont.truetype(font_file, size)
-    texts = [item.name[:_LONGEST_NAME] + "…" * (len(item.name) > _LONGEST_NAME) for item in categories]
+    names = [item.name for item in categories]
+    texts = [name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "…" for name in names]
     pitch = size * 3 // 2
     indent = pitch + ceil(max(font.getlength(str(item.value)) for item in categories))
     columns = ceil(len(texts) / max(height // pitch, 24, len(texts) // 10))

@@ -23,7 +23,6 @@ def strips(grid: Grid, multiple: int = 1) -> Iterator[slice]:
 class Raster:
     """All that a format says about a map or a stack of layers, apart from the pixels."""
 
-    kind: str  # of output, which its mark states
     grid: Grid
     names: list[str]  # of its bands
     dtype: np.dtype
@@ -37,7 +36,7 @@ class Raster:
 
 
 class ScratchRaster:
-    """Plain reads and writes, for a memory map would grow resident and crash the process on a full disk."""
+    """It uses plain reads and writes. A memory map would fill the memory, and crash the process on a full disk."""
 
     def __init__(self, file: IO[bytes], raster: Raster) -> None:
         self._file, self._grid, self._bands, self._dtype = file, raster.grid, len(raster.names), raster.dtype

@@ -12,8 +12,8 @@ import numpy as np
 
 from hsizoo.data.cube import Grid
 from hsizoo.data.labels import Legend
+from hsizoo.io.write.atomic import BeforePlacing
 from hsizoo.io.write.coding import categories
-from hsizoo.io.write.marks import VERDICT_COLUMNS
 from hsizoo.io.write.outputs import TABLES, check_target, replacing
 from hsizoo.text import csv_text
 
@@ -25,14 +25,14 @@ _KNOTS = 129  # along each side. Between them, even a map of the whole globe is 
 
 @dataclass(frozen=True, eq=False)
 class PixelAreas:
-    """Square metres, known on a lattice of pixels from corner to corner and interpolated between them."""
+    """Each pixel's square metres. They are measured on a lattice that spans the grid, and interpolated in between."""
 
     grid: Grid
     lattice: np.ndarray
 
     @classmethod
     def of(cls, grid: Grid) -> Self | None:
-        """None if the grid does not tell."""
+        """None if the grid has no place on Earth."""
         if grid.crs is None or grid.transform is None:
             return None
         from rasterio.crs import CRS
@@ -95,7 +95,7 @@ class Cover(NamedTuple):
 
 
 class AreaCounter:
-    """The pixels and the ground that each value of a map covers, added up strip by strip."""
+    """The pixels and the area that each value of a map covers, added up strip by strip."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
@@ -113,10 +113,10 @@ class AreaCounter:
         if (areas := self.pixel_areas) is None:
             return
         if areas.are_equal:
-            ground = counts * areas.lattice.item()
+            covered = counts * areas.lattice.item()
         else:
-            ground = np.bincount(present.searchsorted(values).ravel(), areas.strip(rows).ravel())
-        for value, area in zip(present.tolist(), ground.tolist(), strict=True):
+            covered = np.bincount(present.searchsorted(values).ravel(), areas.strip(rows).ravel())
+        for value, area in zip(present.tolist(), covered.tolist(), strict=True):
             self._square_metres[value] += area
 
     def square_metres(self, value: int) -> float | None:
@@ -127,7 +127,9 @@ class AreaCounter:
         return Cover([self.pixels[value] for value in values], list(map(self.square_metres, values)))
 
 
-def write_areas(path: str | Path, legend: Legend, covers: Cover | Mapping[str, Cover]) -> None:
+def write_areas(
+    path: str | Path, legend: Legend, covers: Cover | Mapping[str, Cover], before_placing: BeforePlacing | None = None
+) -> None:
     """For one map, or for several by their images' names."""
     check_target(Path(path), TABLES)
     if isinstance(covers, Cover):
@@ -135,7 +137,7 @@ def write_areas(path: str | Path, legend: Legend, covers: Cover | Mapping[str, C
     else:
         rows = [["image", *_COLUMNS]]
         rows += ([csv_text(image), *row] for image, cover in covers.items() for row in _rows(legend, cover))
-    with replacing(Path(path)) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    with replacing(Path(path), before_placing) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
 
 
@@ -156,12 +158,16 @@ def verdict(legend: Legend, counts: np.ndarray) -> tuple[str, float]:
 
 
 def write_verdicts(
-    path: Path, legend: Legend, counts: Mapping[str, np.ndarray], truths: Mapping[str, str] | None = None
+    path: Path,
+    legend: Legend,
+    counts: Mapping[str, np.ndarray],
+    truths: Mapping[str, str] | None = None,
+    before_placing: BeforePlacing | None = None,
 ) -> None:
     """`counts` are each image's pixels by legend position."""
-    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path, before_placing) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
-        table.writerow([*VERDICT_COLUMNS.split(","), *(["class"] if truths else [])])
+        table.writerow(["image", "verdict", "share", "pixels", *(["class"] if truths else [])])
         for image, own in counts.items():
             name, share = verdict(legend, own)
             truth = [csv_text(truths[image])] if truths else []

@@ -14,16 +14,16 @@ import numpy as np
 from hsizoo.data.cube import Grid
 from hsizoo.errors import InputError
 from hsizoo.io.raster.gdal import open_dataset
-from hsizoo.io.write import geotiff, marks
+from hsizoo.io.write import geotiff
 from hsizoo.io.write.scratch import Raster, ScratchRaster, strips
 from hsizoo.io.write.tables import HECTARE, PixelAreas
 
 log = logging.getLogger(__name__)
 
-MAX_CORNERS = 3_000_000  # of the top left kind. Each polygon has one or more, and takes 2.5 kB while it is written.
+MAX_CORNERS = 3_000_000  # each polygon has one or more, and takes 2.5 kB while it is written
 
 
-def on_ground(grid: Grid, pixels: np.ndarray) -> np.ndarray:
+def to_map_coordinates(grid: Grid, pixels: np.ndarray) -> np.ndarray:
     """n x 2 columns and rows as x and y. A GIS shows an image without a georeference at x = column, y = -row."""
     if not grid.transform and (grid.gcps or grid.rpcs):
         log.warning("The map has only control points or RPCs, so its shapes are in columns and rows. Warp it first.")
@@ -38,7 +38,6 @@ def write_layer(
     crs: str | None,
     *,
     shape_type: str,
-    metadata: dict[str, str] | None = None,
 ) -> None:
     """A GeoPackage or GeoJSON file of shapely geometries. Text columns are arrays of objects."""
     import pyogrio.raw
@@ -59,7 +58,6 @@ def write_layer(
             geometry_type=shape_type,
             crs=crs,
             dataset_options=options,
-            dataset_metadata=metadata,
         )
     path.write_bytes(content.getbuffer())
 
@@ -67,7 +65,7 @@ def write_layer(
 def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
     import shapely
 
-    if _corners(raster, scratch) > MAX_CORNERS:
+    if _count_corners(raster, scratch) > MAX_CORNERS:
         raise InputError(f"The polygons of {path.name} would fill the memory. Raise sieve=, or write a .tif.")
     grid, known = raster.grid, {item.value: item for item in raster.categories}
     found = list(_outlines(path.parent, raster, scratch))
@@ -80,28 +78,31 @@ def save(path: Path, raster: Raster, scratch: ScratchRaster) -> None:
     }
     if areas := PixelAreas.of(grid):
         columns["area_ha"] = _square_metres(outlines, areas) / HECTARE
-    shapes = shapely.transform(outlines, lambda pixels: on_ground(grid, pixels))
-    mark = marks.mark(raster.kind, marks.layer_parts(shapely.to_wkb(shapes), columns.values()))
+    shapes = shapely.transform(outlines, lambda pixels: to_map_coordinates(grid, pixels))
     crs = grid.crs if grid.transform else None
-    write_layer(path, shapes, columns, crs, shape_type="Polygon", metadata={marks.KEY: mark})
+    write_layer(path, shapes, columns, crs, shape_type="Polygon")
 
 
-def _corners(raster: Raster, scratch: ScratchRaster) -> int:
+def _count_corners(raster: Raster, scratch: ScratchRaster) -> int:
     """How many pixels differ both from the one above and from the one to the left."""
-    maps = (scratch.read(slice(max(rows.start - 1, 0), rows.stop), slice(None)) for rows in strips(raster.grid))
-    corners = ((each[1:, 1:] != each[:-1, 1:]) & (each[1:, 1:] != each[1:, :-1]) for each in maps)
-    return sum(int(np.count_nonzero(each)) for each in corners)
+    count = 0
+    for rows in strips(raster.grid):
+        values = scratch.read(slice(max(rows.start - 1, 0), rows.stop), slice(None))
+        inner = values[1:, 1:]
+        count += int(np.count_nonzero((inner != values[:-1, 1:]) & (inner != values[1:, :-1])))
+    return count
 
 
 def _outlines(folder: Path, raster: Raster, scratch: ScratchRaster) -> Iterator[tuple[Any, int]]:
-    """Polygons in columns and rows, with their values. GDAL traces a file line by line, so it gets one."""
+    """Polygons in columns and rows, with their values. GDAL is given a file, which it traces line by line."""
     import rasterio
     from rasterio.features import shapes
     from shapely.geometry import shape
 
     plain = replace(raster, grid=Grid(raster.grid.rows, raster.grid.cols))
     with TemporaryDirectory(dir=folder) as temporary, geotiff.gdal(plain.grid):
-        geotiff.save(file := Path(temporary) / "map.tif", plain, scratch)
+        file = Path(temporary) / "map.tif"
+        geotiff.save(file, plain, scratch)
         with open_dataset(file) as dataset:
             for outline, value in shapes(rasterio.band(dataset, 1)):
                 if value != raster.nodata:

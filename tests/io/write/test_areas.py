@@ -13,9 +13,9 @@ INDEX = np.repeat([0, 1, NODATA], [30, 60, 10]).reshape(10, 10)
 
 
 def table(path, grid, index=INDEX):
-    with write_map(path / "map.npy", grid, LEGEND, tally=(tally := AreaCounter(grid))) as write:
+    with write_map(path / "map.npy", grid, LEGEND, counter=(counter := AreaCounter(grid))) as write:
         write(slice(None), slice(None), index)
-    write_areas(path / "areas.csv", LEGEND, tally.cover(LEGEND))
+    write_areas(path / "areas.csv", LEGEND, counter.cover(LEGEND))
     with (path / "areas.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 

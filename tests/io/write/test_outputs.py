@@ -2,14 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import rasterio
-from PIL import Image
 
 from hsizoo.data.cube import Grid
 from hsizoo.data.labels import Legend
 from hsizoo.errors import InputError
-from hsizoo.io.write import Cover, check_outputs, write_areas, write_bands, write_map
-from hsizoo.io.write.outputs import check_place
+from hsizoo.io.write import check_outputs, write_map
+from hsizoo.io.write.outputs import MAPS, checked_output
 
 INPUTS = ["farm.hdr", "farm.bsq", "labels.tif", "labels.tif.aux.xml"]
 
@@ -49,7 +47,7 @@ def test_no_output_replaces_an_input(output):
 
 def check(outputs):
     check_outputs(outputs, INPUTS)
-    check_place(Path(outputs[0]), "map")
+    checked_output(outputs[0], MAPS, INPUTS, overwrite=True)
 
 
 @pytest.mark.parametrize(
@@ -82,50 +80,22 @@ def save_map(name):
     return Path(name)
 
 
-@pytest.mark.parametrize("name", ["map.tif", "map.hdr", "map.bil", "map.png", "map.npy"])
-def test_a_map_may_replace_a_map_until_someone_edits_it(name):
-    check_place(path := save_map(name), "map")
-    if path.suffix == ".png":
-        with Image.open(path) as image:
-            image.rotate(180).save(path)
-    elif path.suffix == ".npy":
-        np.load(path, "r+")[0, 0] = 1
-    else:
-        with rasterio.open(name.replace(".hdr", ".img"), "r+") as file:
-            file.write(np.ones((1, 300, 7), np.uint8))
-    with pytest.raises(InputError, match=r"has been edited since.*overwrite=true"):
-        check_place(path, "map")
-    check_place(path, "map", overwrite=True)
-
-
-def test_overviews_that_a_gis_adds_are_no_edit():
-    with rasterio.open(save_map("map.tif"), "r+") as file:
-        file.build_overviews([2])
-    check_place(Path("map.tif"), "map")
-
-
-@pytest.mark.parametrize("name", ["best.tif", "best.img", "best.npy"])
-def test_one_kind_of_output_does_not_replace_another(name):
-    with write_bands(name, GRID, ["a", "b"], kind="probabilities"):
-        pass
-    check_place(Path(name), "probabilities")
-    with pytest.raises(InputError, match="holds probabilities, not map"):
-        check_place(Path(name), "map")
-
-
 @pytest.mark.parametrize(
-    ("name", "kind"),
-    [("a.tif", "map"), ("a.hdr", "map"), ("a.npy", "map"), ("a.png", "map"), ("a.csv", "areas"), ("a.json", "scores")],
+    ("name", "existing"),
+    [
+        *((name, name) for name in ("a.tif", "a.png", "a.npy", "a.gpkg")),
+        ("a.hdr", "a.img"),
+        ("a.bil", "a.hdr"),
+        ("a.tif", "a.tif.aux.xml"),
+        ("a.tif", "a.tif.ovr"),
+    ],
 )
-def test_a_strangers_file_is_never_replaced(name, kind):
-    Path(name).write_text('{"id": "field notes"}')
-    with pytest.raises(InputError, match="is not hsizoo's own"):
-        check_place(Path(name), kind)
-
-
-def test_a_table_of_areas_may_replace_one():
-    write_areas("areas.csv", LEGEND, Cover([3, 4, 0], [None] * 3))
-    check_place(Path("areas.csv"), "areas")
+def test_a_file_or_a_sidecar_that_exists_goes_only_with_overwrite(name, existing):
+    assert checked_output(name, MAPS, INPUTS, overwrite=False) == Path(name)
+    Path(existing).write_text("mine")
+    with pytest.raises(InputError, match=f"{existing} already exists.*overwrite=true"):
+        checked_output(name, MAPS, INPUTS, overwrite=False)
+    assert checked_output(name, MAPS, INPUTS, overwrite=True) == Path(name)
 
 
 def test_a_file_that_is_held_open_is_refused_first_and_costs_no_work_later(monkeypatch):
@@ -139,7 +109,7 @@ def test_a_file_that_is_held_open_is_refused_first_and_costs_no_work_later(monke
 
     monkeypatch.setattr(Path, "rename", held)
     with pytest.raises(InputError, match="open in another program"):
-        check_place(Path("map.tif"), "map", overwrite=True)
+        checked_output("map.tif", MAPS, [], overwrite=True)
     with pytest.raises(InputError, match="The finished work is in unplaced-"):
         save_map("map.tif")
     (kept,) = Path().glob("unplaced-*")

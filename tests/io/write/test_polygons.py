@@ -1,6 +1,3 @@
-import sqlite3
-from contextlib import closing
-
 import numpy as np
 import pytest
 import shapely
@@ -12,17 +9,16 @@ from hsizoo.errors import InputError
 from hsizoo.io.labels.classes import read_labels
 from hsizoo.io.vector.features import read_features
 from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, vectors, write_map
-from hsizoo.io.write.outputs import kind_of
 
 LEGEND = Legend((3, 70_000), ("007", "Blé'); DROP TABLE map; --"), {3: (255, 0, 16)})
 UTM = CRS.from_epsg(32616).to_wkt()
 
 
-def written(path, grid, tally=None, unclassified=False):
+def written(path, grid, counter=None, unclassified=False):
     index = np.zeros((grid.rows, grid.cols), int)
     index[5:20, 3:25], index[8:12, 6:10], index[-1] = 1, 0, NODATA
     index[0, 0] = UNCLASSIFIED if unclassified else 0
-    with write_map(path, grid, LEGEND, thresholded=unclassified, tally=tally) as write:
+    with write_map(path, grid, LEGEND, thresholded=unclassified, counter=counter) as write:
         write(slice(None), slice(None), index)
     return index
 
@@ -44,21 +40,12 @@ def test_the_polygons_give_the_map_back(tmp_path, place):
 @pytest.mark.parametrize("place", [(UTM, (20, 0, 5e5, 0, -20, 4e6)), ("EPSG:4326", (0.1, 0, 10, 0, -0.05, 80))])
 def test_the_polygons_areas_add_up_to_the_pixels(tmp_path, place):
     grid = Grid(30, 40, *place)
-    written(tmp_path / "map.gpkg", grid, tally := AreaCounter(grid), unclassified=True)
+    written(tmp_path / "map.gpkg", grid, counter := AreaCounter(grid), unclassified=True)
     table = read_features(tmp_path / "map.gpkg").table
     assert "Unclassified" in table["class_name"]
-    for id_ in tally.pixels:
+    for id_ in counter.pixels:
         hectares = np.array(table["area_ha"])[np.equal(table["class_id"], id_)].sum()
-        assert hectares == pytest.approx(tally.square_metres(id_) / 1e4, rel=1e-3)
-
-
-@pytest.mark.parametrize("edit", ["DELETE FROM map WHERE fid = 1", "CREATE TABLE notes (text TEXT)"])
-def test_polygons_that_someone_has_edited_are_theirs(tmp_path, edit):
-    written(path := tmp_path / "map.gpkg", Grid(30, 40))
-    assert kind_of(path) == "map"
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute(edit)
-    assert kind_of(path) is None
+        assert hectares == pytest.approx(counter.square_metres(id_) / 1e4, rel=1e-3)
 
 
 def test_too_many_polygons_are_refused(tmp_path, monkeypatch):

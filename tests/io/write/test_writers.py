@@ -177,7 +177,7 @@ def test_what_cannot_be_written_is_refused_before_any_work(tmp_path):
     assert not contents(tmp_path)
 
 
-def test_sidecars_of_an_earlier_map_do_not_describe_the_new_one(tmp_path):
+def test_sidecars_of_an_earlier_map_do_not_describe_the_new_one(tmp_path, caplog):
     path = save_map(tmp_path / "map.tif")
     with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(path, "r+") as file:
         file.build_overviews([2])
@@ -186,6 +186,7 @@ def test_sidecars_of_an_earlier_map_do_not_describe_the_new_one(tmp_path):
     with write_bands(path, GRID, ["confidence"]):
         pass
     assert set(contents(tmp_path)) == {"map.tif"}
+    assert "Removed map.tif.aux.xml, map.tif.ovr, map.tfw" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["map.tif", "map.img", "map.png", "map.npy"])
@@ -200,8 +201,8 @@ def test_an_error_leaves_the_earlier_map_whole(tmp_path, name):
 def run(script, *arguments):
     preamble = (
         "import os, resource, sys; import numpy as np; from pathlib import Path\n"
-        "from hsizoo.data.cube import Grid; from hsizoo.data.scene import Legend\n"
-        "from hsizoo.io.maps import write_map; from hsizoo.errors import InputError\n"
+        "from hsizoo.data.cube import Grid; from hsizoo.data.labels import Legend\n"
+        "from hsizoo.io.write import write_map; from hsizoo.errors import InputError\n"
         "grid, legend = Grid(300, 300), Legend((1, 2), ('a', 'b'))\n"
         "index = np.random.default_rng(1).integers(0, 2, (300, 300))\n"
     )
@@ -268,7 +269,7 @@ def test_at_no_moment_does_a_sidecar_describe_the_other_map(tmp_path, monkeypatc
 @pytest.mark.parametrize("held", [0, 2**20])
 def test_scratch_windows_show_the_latest_values_whether_or_not_their_rows_are_held(monkeypatch, held):
     monkeypatch.setattr(scratch, "HELD_BYTES", held)
-    store = scratch.ScratchRaster(BytesIO(), scratch.Raster("layers", Grid(5, 7), ["a", "b"], np.dtype("f4"), 0))
+    store = scratch.ScratchRaster(BytesIO(), scratch.Raster(Grid(5, 7), ["a", "b"], np.dtype("f4"), 0))
     for values in np.arange(140, dtype="f4").reshape(2, 5, 7, 2):
         store.write(slice(None), slice(None), values)
         for window in (np.s_[1:4, 0:3], np.s_[1:4, 3:9], np.s_[3:9, 2:5], np.s_[1:4, :]):

@@ -1,0 +1,154 @@
+"""The files of `predict` and `encode`: which cubes are read, where their outputs go, and which are finished."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hsizoo.engine.method import Method
+from hsizoo.errors import InputError
+from hsizoo.io.images import ImageOpener
+from hsizoo.io.tables.csv_table import read_table
+from hsizoo.io.tables.manifest import ImageFiles, Paths, list_entries, names_several, table_entries, without_waived
+from hsizoo.io.write import Cover
+from hsizoo.io.write.atomic import BeforePlacing
+from hsizoo.io.write.outputs import (
+    LAYERS,
+    MAPS,
+    TABLES,
+    check_absent,
+    check_outputs,
+    check_writable,
+    existing_files,
+    main_files,
+)
+from hsizoo.io.write.record import Record
+from hsizoo.runs.matching import check_corrections
+
+# The settings that name a raster for each cube, with the suffixes that each allows.
+RASTERS = {"output": MAPS, "confidence": LAYERS, "probabilities": LAYERS, "novelty": LAYERS}
+
+
+def is_several(cubes: Paths) -> bool:
+    """Whether `input=` is a folder, a glob, a list or a table, however many cubes that turns out to hold."""
+    return names_several(cubes) or Path(str(cubes)).suffix.lower() == ".csv"
+
+
+def list_cubes(model: Method, cubes: Paths, companions: Mapping[str, Any]) -> list[ImageFiles]:
+    """Each cube with its references and masks, which `companions` gives by role.
+
+    Cubes that lack one that the model's training cubes had are refused.
+    """
+    given, waived = without_waived(companions)
+    if is_several(cubes) and not names_several(cubes):
+        entries = table_entries(read_table(str(cubes)), given, check_cubes=False)
+    else:
+        entries = list_entries(cubes, given)
+    roles = {role.replace("exclude", "mask") for entry in entries for role in entry.files}
+    check_corrections(model.corrections, {*roles, *waived})
+    return entries
+
+
+def image_opener(model: Method, **hints: Any) -> ImageOpener:
+    """`hints` say what a cube's file does not, as in `open_cube`."""
+    return ImageOpener(hints | {"bands": model.preprocess.bands, "setting_prefix": ""})
+
+
+class OutputFiles:
+    """Where `predict` writes, and whether it may.
+
+    The outputs of one cube follow the plain rule. Several cubes also get a record in the folder of their maps. By
+    that, a repeated command skips what is finished, and may replace an unchanged output that came from the same cubes.
+    """
+
+    def __init__(self, cubes: Paths, names: Mapping[str, str | Path | None], overwrite: bool) -> None:
+        """`names` has the value of each setting that names an output."""
+        if not names["output"]:
+            raise InputError("Give output=, such as map.tif.")
+        paths = {setting: Path(name).expanduser() for setting, name in names.items() if name}
+        self.cubes, self.several, self.overwrite = cubes, is_several(cubes), overwrite
+        self.tables = {setting: path for setting, path in paths.items() if setting not in RASTERS}
+        self._rasters = {setting: path for setting, path in paths.items() if setting in RASTERS}
+        if self.several:
+            self._rasters = {setting: _pattern(setting, path) for setting, path in self._rasters.items()}
+        self.folder = self._rasters["output"].parent
+        self._record = Record(self.folder, "predict") if self.several else None
+
+    def rasters(self, entry: ImageFiles) -> dict[str, Path]:
+        """One cube's outputs, by setting."""
+        if not self.several:
+            return self._rasters
+        return {setting: path.with_name(path.name.replace("*", entry.name)) for setting, path in self._rasters.items()}
+
+    def check(self, entries: Sequence[ImageFiles], checkpoint: Iterable[Path]) -> None:
+        """Refuse, before the first cube is mapped, what would go wrong for all of them."""
+        inputs = [*checkpoint, *(file for entry in entries for file in (entry.cube, *entry.files.values()))]
+        rasters = [path for entry in entries for path in self.rasters(entry).values()]
+        if isinstance(self.cubes, str | Path):
+            source = Path(self.cubes).expanduser()
+            inputs.append(source)
+            if source.resolve() in {path.parent.resolve() for path in rasters}:
+                raise InputError(f"The maps would be taken for cubes if they lay in {source}. Choose another folder.")
+        check_outputs([*rasters, *self.tables.values()], inputs)
+        for path in self.tables.values():
+            self._check_free(path, TABLES, entries)
+
+    def check_cube(self, entry: ImageFiles, inputs: Iterable[Path]) -> None:
+        """`inputs` are all the files of the opened cube, such as its header."""
+        check_outputs([*self.rasters(entry).values(), *self.tables.values()], inputs)
+        for setting, path in self.rasters(entry).items():
+            self._check_free(path, RASTERS[setting], [entry])
+
+    def finished_cover(self, entry: ImageFiles, job: str) -> Cover | None:
+        """The cover of this cube's map, if `job` has written all its outputs and they are unchanged."""
+        if self._record is None or self.overwrite:
+            return None
+        for setting, path in self.rasters(entry).items():
+            for file in main_files(path):
+                found = self._record.find(file)
+                if not (found and found.job == f"{setting} {job}" and self._is_from(found.facts, [entry])):
+                    return None
+        return found and Cover(*found.facts["cover"])
+
+    def recorder(self, entries: Sequence[ImageFiles]) -> BeforePlacing | None:
+        """What lists an output of these cubes in the record, just before it is put in place."""
+        return partial(self._record.add, facts=self._facts(entries)) if self._record else None
+
+    def record_finished(self, entry: ImageFiles, job: str, cover: Cover) -> None:
+        if self._record:
+            facts = self._facts([entry]) | {"cover": cover}
+            for setting, path in self.rasters(entry).items():
+                self._record.add({file: file for file in main_files(path)}, f"{setting} {job}", facts)
+
+    def _check_free(self, path: Path, suffixes: Sequence[str], entries: Sequence[ImageFiles]) -> None:
+        check_writable(path, suffixes)
+        for file in [] if self.overwrite else existing_files(path):
+            found = self._record and self._record.find(file)
+            if not found:
+                check_absent([file])
+            elif not self._is_from(found.facts, entries):
+                raise InputError(
+                    f"{file} was made from another input. Choose another name, or add overwrite=true to replace it."
+                )
+
+    def _facts(self, entries: Sequence[ImageFiles]) -> dict[str, Any]:
+        return {"cubes": [self._locations(entry) for entry in entries]}
+
+    def _locations(self, entry: ImageFiles) -> list[str]:
+        """A cube is known by either of two paths, since the maps may be moved with it or without it."""
+        assert self._record
+        return [self._record.name_of(entry.cube), entry.cube.absolute().as_posix()]
+
+    def _is_from(self, facts: Mapping[str, Any], entries: Sequence[ImageFiles]) -> bool:
+        """Whether every cube that went into a recorded output is among `entries`."""
+        present = {location for entry in entries for location in self._locations(entry)}
+        return all(present.intersection(locations) for locations in facts["cubes"])
+
+
+def _pattern(setting: str, path: Path) -> Path:
+    """With several cubes, output=maps stands for maps/*.tif, where * is each cube's name."""
+    if "*" in path.name:
+        return path
+    if not path.is_dir() and (path.suffix.lower() in RASTERS[setting] or path.exists()):
+        raise InputError(f"With several cubes, {setting}= names a folder, or a pattern such as 'maps/*.png'.")
+    return path / "*.tif"
