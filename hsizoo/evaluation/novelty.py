@@ -20,10 +20,8 @@ from hsizoo.data.splits.inner import InnerFolds
 from hsizoo.data.tiles import Tile, Tiler
 from hsizoo.kernels.drop_ins import use_drop_ins
 from hsizoo.layers.batches import map_batches
-from hsizoo.layers.brightness import Brightness
 from hsizoo.layers.classifiers import Fitted
-from hsizoo.layers.mnf import MNF
-from hsizoo.layers.preprocess import Standardise
+from hsizoo.layers.preprocess import MNF, Brightness, Standardise
 from hsizoo.layers.spread import Spread
 
 COMPONENTS = 32

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 BINS = 9
-EPSILON = 1e-6  # under the root, so that the magnitude has a derivative on flat ground
+EPSILON = 1e-6  # under the root, so that the magnitude has a derivative where the image is flat
 
 
 def _padded(pixels: Tensor) -> Tensor:

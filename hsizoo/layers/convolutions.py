@@ -1,4 +1,4 @@
-"""Convolutions of volumes whose channels come last, and convolutions along the bands written as matrices.
+"""Shared convolutions: along the bands as matrices, of volumes whose channels come last, and padded.
 
 SSRN and DBDA start with a per-pixel stage, whose 3-D kernels lie along the bands alone. Between `OpenSpectra` and
 `CloseSpectra` the maps are (image rows, channels, cols, depth), stored with the channels last, so a (7, 1, 1) kernel is
@@ -73,3 +73,10 @@ class BandConv(nn.Conv3d):
 
     def forward(self, images: Tensor) -> Tensor:
         return super().forward(images.movedim(3, 1)[:, None]).permute(0, 3, 4, 2, 1).contiguous()
+
+
+class SameConv(nn.Conv2d):
+    """An odd, square convolution that keeps its input's size. It is a class so that it can get a drop-in kernel."""
+
+    def __init__(self, inputs: int, outputs: int, taps: int) -> None:
+        super().__init__(inputs, outputs, taps, padding=taps // 2)

@@ -1,39 +1,44 @@
-"""MDHANet's multi-scale dense feature extractor (Eqs. 1-11), which it takes from MSDAN.
+"""MDHANet's multi-scale dense feature extractor (Eqs. 1-11), which it takes from MSDAN. See models/mdhanet.py.
 
-Volumes are (N, C, D, H, W), stored channels-last. Every kernel here is flat along the spectrum or in space,
-so each 3-D convolution runs as a 2-D one on a view: (N D, C, H, W) for spatial kernels and (N, C, D, H W)
-for spectral ones.
+A volume is (N, C, D, H, W): patches, channels, spectral slices, rows and columns. It is stored with the channels last,
+so `channels_last` and `channels_first` only change how it is viewed. Every kernel here is flat along the spectrum or
+in space, so each 3-D convolution runs as a 2-D one on a view: see `spatial` and `spectral`.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-STEM, GROWTH, LAYERS = 64, 32, 3
-WIDTH = STEM + LAYERS * GROWTH
+from hsizoo.layers.convolutions import SameConv
+
+STEM, GROWTH, LAYERS = 64, 32, 3  # the stem's channels, those that each layer adds, and a dense unit's layers
+WIDTH = STEM + LAYERS * GROWTH  # 160
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    """(N, C, ...) -> (N, ..., C)"""
+    return maps.movedim(1, -1)
+
+
+def channels_first(maps: Tensor) -> Tensor:
+    """(N, ..., C) -> (N, C, ...)"""
+    return maps.movedim(-1, 1)
 
 
 def spatial(module: nn.Module, volume: Tensor) -> Tensor:
-    """Apply a 2-D module to each spectral slice."""
-    images = module(volume.permute(0, 2, 3, 4, 1).flatten(0, 1).permute(0, 3, 1, 2))
-    return images.permute(0, 2, 3, 1).unflatten(0, (-1, volume.shape[2])).permute(0, 4, 1, 2, 3)
+    """Apply a 2-D module to each spectral slice, as the paper's 1 x n x n kernels do."""
+    slices = channels_first(channels_last(volume).flatten(0, 1))  # (N D, C, H, W)
+    return channels_first(channels_last(module(slices)).unflatten(0, (-1, volume.shape[2])))
 
 
 def spectral(module: nn.Module, volume: Tensor) -> Tensor:
-    """Apply a 2-D module whose kernels are (n, 1) along each pixel's spectrum."""
-    columns = module(volume.permute(0, 2, 3, 4, 1).flatten(2, 3).permute(0, 3, 1, 2))
-    return columns.permute(0, 2, 3, 1).unflatten(2, volume.shape[3:]).permute(0, 4, 1, 2, 3)
+    """Apply a 2-D module whose kernels are (n, 1) along each pixel's spectrum, as the paper's n x 1 x 1 kernels do."""
+    spectra = channels_first(channels_last(volume).flatten(2, 3))  # (N, C, D, H W)
+    return channels_first(channels_last(module(spectra)).unflatten(2, volume.shape[3:]))
 
 
 def norm_relu(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
-
-
-class SameConv(nn.Conv2d):
-    """An odd, square convolution that keeps its input's size."""
-
-    def __init__(self, inputs: int, outputs: int, taps: int) -> None:
-        super().__init__(inputs, outputs, taps, padding=taps // 2)
 
 
 class ConvNormReLU(nn.Module):
@@ -47,7 +52,10 @@ class ConvNormReLU(nn.Module):
 
 
 class _Layer(nn.Module):
-    """Eq. 2. Pre-activation moves the last norm and ReLU to the front."""
+    """Eq. 2: a 1 x n x n convolution `across` space, then an n x 1 x 1 one `along` the spectrum.
+
+    Each has its batch norm and ReLU. Pre-activation moves the last of those to the front.
+    """
 
     def __init__(self, channels: int, out_channels: int, size: int, preactivation: bool) -> None:
         super().__init__()
@@ -61,7 +69,7 @@ class _Layer(nn.Module):
 
 
 class _DenseUnit(nn.Module):
-    """Eqs. 2-5: each layer reads the outputs of all before it."""
+    """Eqs. 2-5: each layer reads the outputs of all before it. (N, 64, D, H, W) -> (N, 160, D, H, W)"""
 
     def __init__(self, size: int, preactivation: bool) -> None:
         super().__init__()
@@ -69,11 +77,12 @@ class _DenseUnit(nn.Module):
 
     def forward(self, volume: Tensor) -> Tensor:
         for layer in self.layers:
-            volume = torch.cat([volume, layer(volume)], dim=1)
+            volume = torch.cat([volume, layer(volume)], dim=1)  # 96, 128 and then 160 channels
         return volume
 
 
 def _plain_unit(size: int, preactivation: bool) -> nn.Sequential:
+    """The ablation's stand-in for a dense unit: a chain with the same input and output."""
     widths = ((STEM, GROWTH), (GROWTH, GROWTH), (GROWTH, WIDTH))
     return nn.Sequential(*(_Layer(*pair, size, preactivation) for pair in widths))
 
@@ -93,14 +102,16 @@ class Gates(nn.Module):
         )
 
     def forward(self, volume: Tensor) -> Tensor:
-        voxels = volume.permute(0, 2, 3, 4, 1)
-        # Sums, because a CPU's bfloat16 mean first copies the whole volume to float32.
-        plane = voxels.sum(1) / voxels.shape[1]
-        by_band = self.spectral(voxels.sum(4).mean((2, 3))[:, None] / voxels.shape[4]).sigmoid()
-        by_pixel = self.spatial(plane.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).sigmoid()
-        by_channel = self.channel(plane.mean((1, 2), keepdim=True)).sigmoid()
-        gated = voxels * (by_pixel * by_channel)[:, None] * by_band[:, 0, :, None, None, None]
-        return gated.permute(0, 4, 1, 2, 3)
+        voxels = channels_last(volume)  # (N, D, H, W, C)
+        depth, channels = voxels.shape[1], voxels.shape[4]
+        # These means start as sums, because a CPU's bfloat16 mean first copies the whole volume to float32.
+        plane = voxels.sum(1) / depth  # (N, H, W, C)
+        spectrum = voxels.sum(4).mean((2, 3))[:, None] / channels  # (N, 1, D)
+        by_band = self.spectral(spectrum).sigmoid()  # Eq. 6: (N, 1, D)
+        by_pixel = channels_last(self.spatial(channels_first(plane))).sigmoid()  # Eq. 7: (N, H, W, C)
+        by_channel = self.channel(plane.mean((1, 2), keepdim=True)).sigmoid()  # Eq. 8: (N, 1, 1, C)
+        gated = voxels * (by_pixel * by_channel)[:, None] * by_band[:, 0, :, None, None, None]  # Eqs. 9-10
+        return channels_first(gated)
 
 
 class MDFE(nn.Module):
@@ -119,9 +130,9 @@ class MDFE(nn.Module):
         self.branches = nn.ModuleList(nn.Sequential(unit(n, preactivation), Gates(WIDTH, n)) for n in (3, 5, 7))
 
     def forward(self, patches: Tensor) -> Tensor:
-        bands = self.entry(patches.flatten(2)[:, None]).reshape(patches.shape)
-        # The 3 x 3 x 3 stem, with spectral stride 2, reads three neighbouring bands as its channels.
-        triples = F.pad(bands, (0, 0, 0, 0, 1, 1)).unfold(1, 3, 2).contiguous()
-        shallow = spatial(self.stem, triples.permute(0, 4, 1, 2, 3))
-        small, medium, large = (branch(shallow) for branch in self.branches)
-        return small + medium + large
+        bands = self.entry(patches.flatten(2)[:, None]).reshape(patches.shape)  # (N, bands, H, W)
+        # Eq. 1's 3 x 3 x 3 stem, with spectral stride 2, reads three neighbouring bands as its channels.
+        triples = F.pad(bands, (0, 0, 0, 0, 1, 1)).unfold(1, 3, 2).contiguous()  # (N, D, H, W, 3)
+        shallow = spatial(self.stem, channels_first(triples))  # (N, 64, D, H, W)
+        small, medium, large = (branch(shallow) for branch in self.branches)  # Eqs. 2-10: (N, 160, D, H, W) each
+        return small + medium + large  # Eq. 11

@@ -1,12 +1,24 @@
-"""Per-pixel preprocessing, held as buffers so that it travels with the weights and is never refitted."""
+"""Transforms of single spectra. They are held as buffers, so they travel with the weights and are never refitted.
 
-from collections.abc import Iterable
+A method's `preprocess` is `Standardise` or one of its subclasses. `MNF` and `Brightness` take standardised bands.
+"""
+
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
 ROWS = 8192  # of a table that are worked on at once
 HEADROOM = 1.5  # times the scene's largest scaled value, up to which values pass as they are
+
+# MNF
+EDGE = 3.0  # times the median: a larger squared difference of two neighbours is an edge, not noise
+NOISE_FLOOR = 0.05  # of each band's variance
+LEAST_RESIDUAL = 1e-4  # of each band's variance: what is left of a band that the others explain exactly
+
+# Brightness
+DARKNESS = 0.05  # of the mean brightness. It is added to every pixel's, so that a black one's noise stays finite
+LEAST_MEAN = 0.2  # in standard deviations. Bands with a lower mean are signed, as derivatives and components are
 
 
 class Standardise(nn.Module):
@@ -97,12 +109,95 @@ class PCA(Standardise):
         return super().forward(spectra) @ self.axes
 
 
+class MNF(nn.Module):
+    """Minimum noise fraction (Green et al. 1988): the components with the most variance for their noise, which is 1.
+
+    It maps standardised bands (..., bands) to (..., components).
+
+    Faint but smooth components count for much in units of the noise. They tell one field from another, and mislead
+    about a new one. `damped` gives the leading components as they would be with more noise in every band.
+    """
+
+    axes: Tensor
+    damping: Tensor
+
+    def __init__(self, bands: int, components: int, damped: int) -> None:
+        super().__init__()
+        self.register_buffer("axes", torch.eye(bands, components))
+        self.register_buffer("damping", torch.eye(min(damped, components)))
+
+    def fit(self, values: Tensor, neighbours: Tensor) -> None:
+        """The noise is the difference of `neighbours` (2, pairs), which are numbers of `values` (pixels, bands).
+
+        Without any pair, it is the part of each band that the other bands cannot predict.
+        """
+        bands, components = self.axes.shape
+        covariance, identity = gram(values.split(ROWS)) / len(values), torch.eye(bands, dtype=torch.float64)
+        if neighbours.numel():
+            noise = _noise(values, neighbours) + 1e-6 * identity  # bands may be constant, or copies of each other
+        else:
+            noise = torch.linalg.inv(covariance + LEAST_RESIDUAL * identity).diagonal().reciprocal().diag()
+        whitening = torch.linalg.inv(torch.linalg.cholesky(noise))
+        variance, axes = leading_axes(whitening @ covariance @ whitening.T, components)
+        axes = whitening.T @ axes * (variance > 1e-3)  # the rest is rounding error
+        self.axes.copy_(axes)
+
+        # The spectra that the leading components stand for, whitened against the raised noise, on principal axes.
+        count = len(self.damping)
+        raised = torch.linalg.cholesky(noise + NOISE_FLOOR * identity)
+        loadings = torch.linalg.solve_triangular(raised, noise @ axes[:, :count], upper=False)
+        self.damping.copy_(loadings.T @ leading_axes(loadings * variance[:count] @ loadings.T, count)[1])
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values @ self.axes
+
+    def damped(self, components: Tensor) -> Tensor:
+        return components[..., : len(self.damping)] @ self.damping
+
+
+def _noise(values: Tensor, neighbours: Tensor) -> Tensor:
+    """Half the covariance of the neighbours' differences. Edges are cut down, or small objects would count as noise."""
+
+    def differences() -> Iterator[Tensor]:
+        return (values[first] - values[second] for first, second in neighbours.split(ROWS, 1))
+
+    lengths = torch.cat([rows.norm(dim=1) for rows in differences()])
+    longest = lengths[lengths > 0].median().nan_to_num(1) * EDGE**0.5  # equal neighbours are fill, or resampled
+    return gram(rows.renorm(2, 0, float(longest)) for rows in differences()) / (2 * len(lengths))
+
+
+class Brightness(nn.Module):
+    """Standardised bands (..., bands) to each pixel's brightness (..., 1), which is 1 for the scene's mean.
+
+    `black` is the standardised spectrum of a pixel that reflects nothing, so black + (x - black) / brightness is x
+    at the mean brightness. Signed values have no brightness, and give 1 everywhere.
+    """
+
+    black: Tensor
+    slopes: Tensor
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.register_buffer("black", torch.zeros(bands))
+        self.register_buffer("slopes", torch.zeros(bands, 1))
+
+    def fit(self, standardise: Standardise) -> None:
+        means = standardise.shift * standardise.scale
+        self.black.copy_(-means)
+        positive = means.sum() > LEAST_MEAN * standardise.used.sum()
+        self.slopes.copy_((standardise.used / means.sum()).where(positive, 0)[:, None])
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((1 + values @ self.slopes).clamp(min=0) + DARKNESS) / (1 + DARKNESS)
+
+
 def principal_axes(centred: Tensor) -> Tensor:
     """The principal axes of centred spectra (n, bands) as columns, the one with the most variance first."""
     return leading_axes(gram(centred.split(ROWS)), centred.shape[1])[1].float()
 
 
 def gram(parts: Iterable[Tensor]) -> Tensor:
+    """X'X in float64 on the CPU, for a table X that is given a few rows at a time."""
     return torch.stack([rows.T @ rows for rows in map(Tensor.double, parts)]).sum(0).cpu()
 
 

@@ -1,10 +1,13 @@
 """The tensor layers of Tuna and Başar (2026), https://arxiv.org/abs/2608.16241. Equation numbers are the paper's.
 
-Each maps patches (..., n1, n2, n3), that is rows x cols x bands, to feature vectors.
+Each maps patches H (..., n1, n2, n3), that is rows x cols x bands, to feature vectors (..., width). All are linear in
+the patch, so each factors into a few spatial filters and a map along the bands; `FilterLayer` applies the two.
+models/tensor.py puts a norm before them and a head after them.
 """
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
 
 import torch
@@ -12,9 +15,52 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.layers.batch_norm import LastAxisNorm
-from hsizoo.layers.filters import FilterLayer, filter_patches
 
 Rank = int | Sequence[int]
+
+
+class FilterLayer(nn.Module):
+    """`width` features of a patch: `along_bands` of its sums under the `filters`. A subclass defines those two."""
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.shape, self.width = tuple(shape), width
+
+    def filters(self) -> Tensor:
+        """(filters, n1, n2)"""
+        raise NotImplementedError
+
+    def along_bands(self, sums: Tensor) -> Tensor:
+        """(..., filters, n3) -> (..., width), linearly."""
+        raise NotImplementedError
+
+    def forward(self, patches: Tensor, norm: LastAxisNorm | None = None) -> Tensor:
+        """The features of the patches, or of `norm(patches)`: (..., n1, n2, n3) -> (..., width)"""
+        pixels = patches.flatten(-3, -2)  # (..., n1 n2, n3)
+        weights = self.filters().flatten(1)  # (filters, n1 n2)
+        sums = weights.expand(*pixels.shape[:-2], -1, -1) @ pixels  # (..., filters, n3)
+        if norm is not None:
+            # A norm scales and shifts each band, so it can be applied to the few sums in place of every pixel.
+            scale, shift = norm.scale_and_shift(patches)  # (n3,) each
+            sums = torch.addcmul(weights.sum(1, keepdim=True) * shift, sums, scale)
+        return self.along_bands(sums)
+
+    def over_images(self, images: Tensor, norm: LastAxisNorm, readout: Tensor | None = None) -> Tensor:
+        """`forward(patch, norm) @ readout.T` for every whole patch of the images.
+
+        (n, rows, cols, n3) -> (n, rows - n1 + 1, cols - n2 + 1, outputs). The map along the bands and the `readout`
+        go first, so that only their few outputs are filtered.
+        """
+        filters, bands = self.filters(), images.shape[3]
+        basis = torch.eye(len(filters) * bands, dtype=images.dtype, device=images.device)
+        maps = self.along_bands(basis.view(len(filters), bands, len(filters), bands))  # (filters, n3, width)
+        if readout is not None:
+            maps = maps @ readout.T  # (filters, n3, outputs)
+        scale, shift = norm.scale_and_shift(images)
+        matrices = (maps * scale[:, None]).mT.contiguous()  # (filters, outputs, n3)
+        planes = (F.linear(images, matrix).movedim(3, 1) for matrix in matrices)  # (n, outputs, rows, cols) each
+        sums = reduce(Tensor.add_, map(_filter_planes, planes, filters))
+        return sums.movedim(1, 3).add_(filters.sum((1, 2)) @ (shift @ maps))
 
 
 class HMD(FilterLayer):
@@ -35,34 +81,34 @@ class HMD(FilterLayer):
         ranks = _ranks(shape, rank)
         super().__init__(shape, (ranks[2], 3 * ranks[2] + shape[2], 4 * ranks[2] + 3 * shape[2])[level])
         self.level = level
+        # The supports U1 (n1, r1), U2 (n2, r2) and U3 (n3, r3).
         self.u1, self.u2, self.u3 = (_random_support(n, r) for n, r in zip(shape, ranks, strict=True))
 
-    def forward(self, patches: Tensor, norm: LastAxisNorm | None = None) -> Tensor:
-        """The features of the patches, or of `norm(patches)`."""
-        s = filter_patches(patches, self.filters(), norm)  # S_cc, S_xc, S_cx, S_xx: (..., filters, n3)
-        return self.along_bands(s)
-
     def filters(self) -> Tensor:
+        """The outer products of the profiles, (filters, n1, n2): cc at level 0, then also xc and cx, then also xx."""
         if self.level == 0:
             return (self.u1.mean(1).outer(self.u2.mean(1)) / (len(self.u1) * len(self.u2)))[None]
-        filters = torch.kron(profiles(self.u2)[:, None, :], profiles(self.u1)[:, :, None])  # cc, xc, cx, xx
+        filters = torch.kron(profiles(self.u2)[:, None, :], profiles(self.u1)[:, :, None])
         return filters if self.level == 2 else filters[:3]
 
     def along_bands(self, s: Tensor) -> Tensor:
-        axes = self.u3.T.contiguous()  # a CPU multiplies by U3 sooner in this layout
-        p = F.linear(s, axes / len(self.u3))
+        """S (..., filters, n3) -> the pooled components side by side (..., width)"""
+        axes = self.u3.T.contiguous()  # (r3, n3); a CPU multiplies by U3 sooner in this layout
+        p = F.linear(s, axes / len(self.u3))  # (..., filters, r3)
         if self.level == 0:
-            return p.squeeze(-2)  # Eq. 15
-        r = s - p @ axes
+            return p.squeeze(-2)  # Eq. 15: H0, of width r3
+        r = s - p @ axes  # (..., filters, n3)
         if self.level == 1:
-            return torch.cat([p.flatten(-2), r[..., 0, :]], -1)  # Eq. 16: H0, H1, H2, H3
-        (h0, h1, h2, h12), (h3, h13, h23, _) = p.unbind(-2), r.unbind(-2)
-        return torch.cat([h0, h1, h2, h3, h12, h13, h23], -1)  # Eq. 17
+            return torch.cat([p.flatten(-2), r[..., 0, :]], -1)  # Eq. 16: H0, H1, H2, H3, of width 3 r3 + n3
+        h0, h1, h2, h12 = p.unbind(-2)
+        h3, h13, h23, _ = r.unbind(-2)
+        return torch.cat([h0, h1, h2, h3, h12, h13, h23], -1)  # Eq. 17, of width 4 r3 + 3 n3
 
     def penalty(self) -> Tensor:
         """Eq. 18: the sum of ||U'U - n I||^2 over the supports."""
         gaps = [torch.addmm(_identity(u), u.T, u, beta=-len(u)).flatten() for u in self.supports]
-        return (flat := torch.cat(gaps)) @ flat
+        flat = torch.cat(gaps)
+        return flat @ flat
 
     def hosvd_start(self, principal_axes: Tensor) -> dict[str, Tensor]:
         """Smooth spatial supports, whose first filter is the patch's mean, and the scene's own spectral axes.
@@ -155,6 +201,25 @@ class TT(FilterLayer):
         return {"g1": cosines(n1, r1), "g2": g2, "g3": g3}
 
 
+class MeanSpectrum(FilterLayer):
+    """The patch's mean spectrum: what a tensor layer has to beat."""
+
+    box: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__(shape, shape[2])
+        self.register_buffer("box", torch.full((1, *shape[:2]), 1 / (shape[0] * shape[1])), persistent=False)
+
+    def filters(self) -> Tensor:
+        return self.box
+
+    def along_bands(self, sums: Tensor) -> Tensor:
+        return sums.squeeze(-2)
+
+
+# First weights
+
+
 def cosines(n: int, rank: int) -> Tensor:
     """The first `rank` cosines of the DCT-II as columns, scaled to U'U = n I. The first is constant."""
     waves = torch.cos(math.pi * (torch.arange(n) + 0.5).outer(torch.arange(rank, dtype=torch.float32)) / n)
@@ -165,6 +230,14 @@ def balanced_cosines(n: int, rank: int) -> Tensor:
     """`cosines`, reflected within their span so that the mean of the columns is constant."""
     normal = F.normalize(torch.eye(rank)[0] - rank**-0.5, dim=0)
     return cosines(n, rank) @ (torch.eye(rank) - 2 * normal.outer(normal))
+
+
+def _random_support(n: int, rank: int) -> nn.Parameter:
+    """A random matrix with U'U = n I (Eq. 6)."""
+    return nn.Parameter(nn.init.orthogonal_(torch.empty(n, rank), gain=math.sqrt(n)))
+
+
+# Helpers
 
 
 def _scaled_norms(*factors: Tensor) -> Tensor:
@@ -187,10 +260,21 @@ def _ranks(shape: Sequence[int], rank: Rank) -> list[int]:
     return ranks
 
 
-def _random_support(n: int, rank: int) -> nn.Parameter:
-    """A random matrix with U'U = n I (Eq. 6)."""
-    return nn.Parameter(nn.init.orthogonal_(torch.empty(n, rank), gain=math.sqrt(n)))
-
-
 def _mode_product(tensor: Tensor, matrix: Tensor, mode: int) -> Tensor:
+    """The product along mode 1, 2 or 3 of (..., n1, n2, n3)."""
     return (tensor.movedim(mode - 4, -1) @ matrix.T).movedim(-1, mode - 4)
+
+
+def _filter_planes(planes: Tensor, weights: Tensor) -> Tensor:
+    """One filter over each of the planes (n, channels, rows, cols).
+
+    HMD's and CP's filters are a column times a row, and these take a fifth of the multiplications at 11 x 11.
+    """
+    kernels = [weights]
+    if planes.is_cpu:
+        left, values, right = torch.linalg.svd(weights.double())
+        if (values[1:] <= 10 * torch.finfo(weights.dtype).eps * values[0]).all():
+            kernels = [left[:, :1] * values[0], right[:1]]
+    for kernel in kernels:
+        planes = F.conv2d(planes, kernel.to(planes).expand(planes.shape[1], 1, -1, -1), groups=planes.shape[1])
+    return planes

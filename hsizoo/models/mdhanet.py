@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.dhogsa import DHOGSA
-from hsizoo.layers.mdfe import MDFE, WIDTH, norm_relu, spatial, spectral
+from hsizoo.layers.mdfe import MDFE, WIDTH, channels_first, channels_last, norm_relu, spatial, spectral
 from hsizoo.layers.preprocess import PCA
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
 from hsizoo.models.recipe import Recipe
 
-POOL, COLLAPSED, FEATURES = 7, 256, 64
+POOL = 7  # the side of the head's max pool
+COLLAPSED, FEATURES = 256, 64  # the head's channels after its first and its second convolution
 CACHED_VOXELS = 8 * 8 * 19**2  # spectral slices x pixels that a CPU scores at once: eight of the paper's patches
 
 
@@ -29,7 +30,6 @@ class Network(nn.Module):
         super().__init__()
         self.mdfe, self.attention = mdfe, attention
         self.collapse = nn.Sequential(norm_relu(WIDTH), nn.Conv2d(WIDTH, COLLAPSED, (depth, 1)))
-        # MSDAN takes the 256 channels for the spectrum of a single one, so they share their statistics.
         self.shared_norm = norm_relu(1)
         self.finish = nn.Sequential(
             nn.Conv2d(COLLAPSED, FEATURES, 1),
@@ -39,15 +39,24 @@ class Network(nn.Module):
         )
 
     def forward(self, patches: Tensor) -> Tensor:
-        volume = self.mdfe(patches.permute(0, 3, 1, 2))
+        """The shapes are for patches of side S, and D spectral slices: half the components, rounded up."""
+        volume = self.mdfe(channels_first(patches))  # Eqs. 1-11: (n, 160, D, S, S)
         if self.attention is not None:
-            volume = volume + spatial(self.attention, volume)
-        pixels = spectral(self.collapse, volume).squeeze(2).permute(0, 2, 3, 1)
-        pixels = self.shared_norm(pixels.flatten(1, 2)[..., None].permute(0, 3, 1, 2)).view_as(pixels)
-        return self.finish(pixels.permute(0, 3, 1, 2)).mean((2, 3))
+            volume = volume + spatial(self.attention, volume)  # Eqs. 12-27, on each slice, with a skip
+        maps = spectral(self.collapse, volume).squeeze(2)  # (n, 256, S, S)
+        maps = self._norm_as_one_channel(maps)
+        return self.finish(maps).mean((2, 3))  # (n, 64, S // 7, S // 7) -> (n, 64)
+
+    def _norm_as_one_channel(self, maps: Tensor) -> Tensor:
+        """MSDAN takes the 256 channels for the spectrum of a single one, so they share their statistics."""
+        pixels = channels_last(maps)  # (n, S, S, 256)
+        one_channel = channels_first(pixels.flatten(1, 2)[..., None])  # (n, 1, S S, 256)
+        return channels_first(self.shared_norm(one_channel).view_as(pixels))
 
 
 class MultiScaleMethod(PatchMethod):
+    """What MDHANet and MSDAN share: whitened PCA, the `Network`, a linear layer and the training recipe."""
+
     recipe = Recipe(
         epochs=200,
         batch_size=64,
@@ -68,11 +77,6 @@ class MultiScaleMethod(PatchMethod):
 
     def features(self, patches: Tensor) -> Tensor:
         return self.extractor(patches)
-
-
-def _pca(bands: int, components: int) -> PCA:
-    check_range("model.components", components, at_least=1, at_most=bands, whole=True)
-    return PCA(bands, components)
 
 
 class MDHANet(MultiScaleMethod):
@@ -108,3 +112,8 @@ class MSDAN(MultiScaleMethod):
         layers = MDFE(preactivation=True), None
         super().__init__(_pca(bands, components), classes, patch, *layers, **recipe)
         self.save_hyperparameters()
+
+
+def _pca(bands: int, components: int) -> PCA:
+    check_range("model.components", components, at_least=1, at_most=bands, whole=True)
+    return PCA(bands, components)

@@ -1,6 +1,13 @@
 """The HMD paper's tensor networks, and the mean spectrum as their control.
 
-Tuna and Başar (2026), https://arxiv.org/abs/2608.16241. The layers and their equations are in layers/tensor.py.
+Tuna and Başar (2026), https://arxiv.org/abs/2608.16241. Equation numbers are the paper's, and the layers are in
+layers/tensor.py. One training step of HMD-2, with 11 x 11 patches of 200 bands and rank 5:
+
+    patches (n, 11, 11, 200)
+    -> batch norm of each band, and four spatial filters   (n, 4, 200)    FilterLayer.forward
+    -> the seven pooled components, Eq. 17                 (n, 620)       HMD.along_bands
+    -> the head, Eq. 21                                    (n, classes)   shared_head
+    -> cross-entropy plus Eq. 18's penalty, Eq. 22                        TensorNet.loss
 """
 
 from typing import Any, ClassVar
@@ -9,11 +16,10 @@ import torch
 from torch import Tensor, nn
 
 from hsizoo.errors import check_choice, check_range
+from hsizoo.kernels.drop_ins import untouched
 from hsizoo.layers.batch_norm import LastAxisNorm
-from hsizoo.layers.filters import MeanSpectrum, filter_images
 from hsizoo.layers.preprocess import Standardise, principal_axes
-from hsizoo.layers.tensor import CP, HMD, TT, Rank
-from hsizoo.layers.untouched import untouched
+from hsizoo.layers.tensor import CP, HMD, TT, MeanSpectrum, Rank
 from hsizoo.models.patch import PatchMethod, check_patch
 from hsizoo.preprocessing.statistics import CubeSample
 
@@ -35,6 +41,8 @@ class PooledMethod(PatchMethod):
 
 
 def shared_head(width: int, classes: int) -> nn.Sequential:
+    """Eq. 21, the same for every extractor: (n, width) -> (n, 128) -> (n, 64) -> (n, classes)"""
+
     def block(inputs: int, outputs: int) -> list[nn.Module]:
         return [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True), nn.Dropout(0.3)]
 
@@ -53,33 +61,25 @@ class FilterNet(PooledMethod):
         self.extractor, self.head = extractor, shared_head(extractor.width, classes)
 
     def features(self, patches: Tensor) -> Tensor:
+        """(n, patch, patch, bands) -> (n, width)"""
         if untouched(self.norm, LastAxisNorm) and untouched(self.extractor, HMD, CP, TT, MeanSpectrum):
             return self.extractor(patches, self.norm)  # the same, without ever forming the normalised patches
         return self.extractor(self.norm(patches))
 
     def image_features(self, images: Tensor) -> Tensor:
-        return filter_images(images, self.extractor, self.norm)
+        """For mapping, the features of every patch at once: (n, rows, cols, bands) -> (n, fewer, fewer, width)"""
+        return self.extractor.over_images(images, self.norm)
 
     def image_logits(self, images: Tensor) -> Tensor:
+        """(n, rows, cols, bands) -> (n, rows - patch + 1, cols - patch + 1, classes)"""
         first = self.head[0]
         if type(first) is nn.Linear and first.in_features > first.out_features:
             # The head's first layer is linear too, and narrower than the features, so they need never be formed.
-            hidden, rest = (
-                filter_images(images, self.extractor, self.norm, first.weight).add_(first.bias),
-                self.head[1:],
-            )
+            hidden = self.extractor.over_images(images, self.norm, readout=first.weight).add_(first.bias)
+            rest = self.head[1:]
         else:
             hidden, rest = self.image_features(images), self.head
         return rest(hidden.flatten(0, 2)).unflatten(0, hidden.shape[:3])
-
-
-class MeanSpectrumNet(FilterNet):
-    name = "mean_spectrum"
-
-    def __init__(self, bands: int, classes: int, patch: int = 11, **recipe: Any) -> None:
-        check_patch(patch)
-        super().__init__(bands, classes, patch, MeanSpectrum((patch, patch, bands)), **recipe)
-        self.save_hyperparameters()
 
 
 class TensorNet(FilterNet):
@@ -105,6 +105,7 @@ class TensorNet(FilterNet):
         super().__init__(bands, classes, patch, self.layer((patch, patch, bands), rank), **recipe)
         self.save_hyperparameters()
         self.penalty, self.init = penalty, init
+        # To tell later whether the user has set a factor since it was drawn.
         self.drawn = {name: weight.detach().clone() for name, weight in self.extractor.named_parameters()}
 
     def layer(self, shape: tuple[int, int, int], rank: Rank) -> nn.Module:
@@ -120,8 +121,8 @@ class TensorNet(FilterNet):
                     factor.copy_(start)
 
     def loss(self, patches: Tensor, targets: Tensor) -> tuple[Tensor, Tensor | None]:
-        loss, logits = super().loss(patches, targets)
-        return loss.add(self.extractor.penalty(), alpha=self.penalty), logits  # Eq. 22
+        cross_entropy, logits = super().loss(patches, targets)
+        return cross_entropy.add(self.extractor.penalty(), alpha=self.penalty), logits  # Eq. 22
 
 
 class HMD0(TensorNet):
@@ -158,3 +159,12 @@ class TTNet(TensorNet):
 
     def layer(self, shape: tuple[int, int, int], rank: Rank) -> nn.Module:
         return TT(shape, rank)
+
+
+class MeanSpectrumNet(FilterNet):
+    name = "mean_spectrum"
+
+    def __init__(self, bands: int, classes: int, patch: int = 11, **recipe: Any) -> None:
+        check_patch(patch)
+        super().__init__(bands, classes, patch, MeanSpectrum((patch, patch, bands)), **recipe)
+        self.save_hyperparameters()

@@ -8,8 +8,7 @@ from torch.testing import assert_close
 from hsizoo.kernels import batch_norm
 from hsizoo.kernels.drop_ins import DROP_INS, use_drop_ins
 from hsizoo.layers.batch_norm import LastAxisNorm
-from hsizoo.layers.convolutions import BandConv, VolumeConv
-from hsizoo.layers.mdfe import SameConv
+from hsizoo.layers.convolutions import BandConv, SameConv, VolumeConv
 from hsizoo.layers.spread import Spread
 
 CASES = [

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from hsizoo.kernels import fourier
-from hsizoo.kernels.fourier import FourierConv, fourier_conv2d
+from hsizoo.kernels import convolutions
+from hsizoo.kernels.convolutions import FourierConv, fourier_conv2d
 from tests.kernels.test_volume import assert_same_with_gradients, random
 
 
@@ -13,7 +13,7 @@ from tests.kernels.test_volume import assert_same_with_gradients, random
 @pytest.mark.parametrize("side", [1, 2, 7, 8, 19])
 @pytest.mark.parametrize("chunk", [100, 2**22])
 def test_equals_the_direct_convolution(side, taps, chunk, monkeypatch):
-    monkeypatch.setattr(fourier, "CHUNK_VALUES", chunk)
+    monkeypatch.setattr(convolutions, "CHUNK_VALUES", chunk)
     inputs = random((5, 3, side, side), (4, 3, taps, taps), (4,))
     assert_same_with_gradients(fourier_conv2d(*inputs), F.conv2d(*inputs, padding="same"), inputs)
 

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from hsizoo.kernels.volume import CPU_FOLD, GPU_FOLD, banded_conv2d, folded_conv3d
+from hsizoo.kernels.convolutions import CPU_FOLD, GPU_FOLD, banded_conv2d, folded_conv3d
 from hsizoo.layers.convolutions import BandConv
 
 

@@ -4,9 +4,8 @@ import torch
 from sklearn import decomposition, preprocessing
 
 from hsizoo.data.cube import Cube
-from hsizoo.layers import mnf as mnf_module
-from hsizoo.layers.mnf import MNF, NOISE_FLOOR
-from hsizoo.layers.preprocess import PCA, MinMax, Standardise
+from hsizoo.layers import preprocess
+from hsizoo.layers.preprocess import MNF, NOISE_FLOOR, PCA, MinMax, Standardise
 from hsizoo.preprocessing.statistics import CubeSample
 
 
@@ -30,7 +29,7 @@ def test_preprocessing_equals_scikit_learns_and_ignores_an_unused_band(ours, the
 
 
 def test_mnf_makes_the_noise_white_and_puts_a_faint_smooth_pattern_first(monkeypatch):
-    monkeypatch.setattr(mnf_module, "EDGE", 1e6)
+    monkeypatch.setattr(preprocess, "EDGE", 1e6)
     rng = np.random.default_rng(0)
     pattern = np.sin(np.arange(60) / 6)[:, None, None] * np.ones((60, 50, 1))
     cube = np.concatenate([rng.normal(0, 50, (60, 50, 4)), pattern + rng.normal(0, 0.1, pattern.shape)], 2)

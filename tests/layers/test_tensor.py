@@ -10,7 +10,6 @@ from torch.testing import assert_close
 
 from hsizoo.layers import CP, HMD, TT
 from hsizoo.layers.batch_norm import LastAxisNorm
-from hsizoo.layers.filters import filter_images
 from tests.reference import tensor as literal
 
 
@@ -91,7 +90,7 @@ def test_filtering_an_image_equals_filtering_its_patches():
     patches = image.unfold(0, 3, 1).unfold(1, 5, 1).movedim(2, -1)
     norm = trained(LastAxisNorm(7)).float().eval()
     expected = layer(norm(patches.contiguous())) @ readout.T
-    assert_close(filter_images(image[None], layer, norm, readout)[0], expected)
+    assert_close(layer.over_images(image[None], norm, readout)[0], expected)
 
 
 @pytest.mark.parametrize("layer", [HMD, CP, TT])

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 import hsizoo
 from hsizoo.data.cube import Cube
-from hsizoo.layers.kernel_ridge import LEAST_SPACING
 from hsizoo.models.spreadnet.experts import EXPERTS, PIXEL, WIDE, fit_weights
 from hsizoo.models.spreadnet.model import SpreadNet, _main_windows
+from hsizoo.models.spreadnet.views import LEAST_SPACING
 from tests.reference import spreadnet as literal
 from tests.zoo import toy_arrays, toy_scene
 

@@ -5,9 +5,9 @@ import copy
 import torch
 from torch import nn
 
-from hsizoo.layers.brightness import DARKNESS
-from hsizoo.layers.kernel_ridge import ROUNDING
+from hsizoo.layers.preprocess import DARKNESS
 from hsizoo.models.spreadnet.experts import EXPERTS, VIEWS
+from hsizoo.models.spreadnet.views import ROUNDING
 
 
 def spread(layer, images, guide, steps=None):

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.errors import check_range
+from hsizoo.kernels.drop_ins import untouched
 from hsizoo.layers.preprocess import PCA
-from hsizoo.layers.untouched import untouched
 from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
 

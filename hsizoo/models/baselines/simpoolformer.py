@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.errors import InputError, check_choice, check_range
+from hsizoo.kernels.drop_ins import untouched
 from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.transformer import Sequencer
-from hsizoo.layers.untouched import untouched
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
 from hsizoo.models.recipe import Recipe
 

@@ -10,8 +10,7 @@ import torch
 
 from hsizoo.data.samples import Samples
 from hsizoo.errors import check_range
-from hsizoo.layers.classifiers import MAX_DEPTH
-from hsizoo.layers.forest import Forest
+from hsizoo.layers.classifiers import MAX_DEPTH, Forest
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.classical.classifiers import rounded_down
 from hsizoo.models.classical.pixel import PixelClassifier

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hsizoo.data.splits.inner import Fold, InnerFolds
-from hsizoo.layers.brightness import Brightness
 from hsizoo.layers.classifiers import Fitted
-from hsizoo.layers.kernel_ridge import Gaussian, GaussianWithNovelty, Laplacian, Linear, Moments
+from hsizoo.layers.preprocess import Brightness
+from hsizoo.models.spreadnet.views import Gaussian, GaussianWithNovelty, Laplacian, Linear, Moments
 
 PIXEL, LOCAL, WIDE = range(3)  # the scales: no spreading step, the first, and all of them
 
@@ -23,17 +23,17 @@ REACHES = 2.5, 5.0, 10.0  # that the folds choose from
 
 SHARPNESS = 4.0  # the evidence of a ridge score of 1
 HEAVY_TAIL = 4.0  # a deficit of log likelihood beyond which a discriminant's evidence falls only with its logarithm
-LEAST_VOTE = 0.02
+LEAST_VOTE = 0.02  # a smaller vote counts as this, so that its logarithm stays finite
 STIFFNESS = 5.0  # the usual weights count as much as so many independent samples
 # A class counts as its size to this power: in the experts' fits, and in that of their weights.
 EXPERTS_POWER, WEIGHTS_POWER = 0.5, 0.8
 NEAR_EMPHASIS = 12.0  # the extra weight of the near folds, if no two labels touch
-SLIGHT = 0.05  # of the experts' whole weight
-RULED_OUT = -1e3
+SLIGHT = 0.05  # an expert with less of the experts' whole weight, both near and far, is dropped
+RULED_OUT = -1e3  # the bias of a class without samples
 
 STEPS = 10  # of Newton's method, at most
-SETTLED = 1e-4  # a fall of the loss
-SHORTEST = 1e-2  # share of a step
+SETTLED = 1e-4  # it stops once a step lowers the loss by less
+SHORTEST = 1e-2  # a step that raises the loss is halved, down to this share of its length
 
 
 class Expert(NamedTuple):
@@ -42,8 +42,8 @@ class Expert(NamedTuple):
     fitted_at: int  # a fit at a smaller scale sees more varied samples, and carries further
     kind: str  # "discriminant", "ridge", or "vote" for the logarithm of a ridge score
     penalty: float
-    near: float  # its usual weight on familiar ground, which the folds then correct
-    far: float  # the same on new ground
+    near: float  # its usual weight near the labels, which the folds then correct
+    far: float  # the same in unseen areas
 
 
 # Checkpoints depend on this order.
@@ -62,8 +62,11 @@ EXPERTS = (
 )
 VIEWS = {view: list(experts) for view, experts in groupby(EXPERTS, lambda expert: expert.view)}
 
+Scores = dict[Expert, Tensor]  # (..., classes) of each
+
 
 def trust(novelty: Tensor, reach: Tensor | float) -> Tensor:
+    """1 for a context that a training pixel has, one half at a novelty of `reach`, and 0 far beyond it."""
     return 1 / (1 + (novelty / reach).square())
 
 
@@ -105,14 +108,21 @@ class Experts(Fitted):
     def evidence(self, expert: Expert, scores: Tensor) -> Tensor:
         """An expert's scores (..., classes) on the scale of logits."""
         if expert.kind == "discriminant":
-            return -((scores.amax(-1, keepdim=True) - scores) / HEAVY_TAIL + 1).log()
-        return scores.clamp(min=self.least_vote).log() if expert.kind == "vote" else SHARPNESS * scores
+            deficit = scores.amax(-1, keepdim=True) - scores
+            return -(deficit / HEAVY_TAIL + 1).log()
+        if expert.kind == "vote":
+            return scores.clamp(min=self.least_vote).log()
+        return SHARPNESS * scores
 
-    def logits(self, scores: dict[Expert, Tensor], novelty: Tensor, reach: float | None, prior: float | None) -> Tensor:
+    def logits(self, scores: Scores, novelty: Tensor, reach: float | None, prior: float | None) -> Tensor:
         """From `scores` (..., classes) and `novelty` (..., 1). A `reach` or a `prior` replaces the fitted one."""
-        familiar = trust(novelty, self.reach if reach is None else reach)
-        *weights, fitted_prior = self.weights[:, 1].lerp(self.weights[:, 0], familiar).split(1, -1)
-        logits = self.bias + (fitted_prior if prior is None else prior * (1 - familiar)) * self.log_shares
+        familiar = trust(novelty, self.reach if reach is None else reach)  # (..., 1)
+        near, far = self.weights[:, 0], self.weights[:, 1]
+        # Each pixel's weight (..., 1) of each expert is trust x near + (1 - trust) x far.
+        *weights, prior_weight = far.lerp(near, familiar).split(1, -1)
+        if prior is not None:
+            prior_weight = prior * (1 - familiar)
+        logits = self.bias + prior_weight * self.log_shares
         for expert in self.active:
             logits.addcmul_(weights[EXPERTS.index(expert)], self.evidence(expert, scores[expert]))
         return logits
@@ -170,7 +180,7 @@ class Experts(Fitted):
         evidence = torch.cat([evidence, self.log_shares[:, None].expand(len(evidence), -1, 1)], 2)
         scored = np.concatenate([fold.scored for fold in folds.each])
         near = np.concatenate([np.full(len(fold.scored), not fold.far) for fold in folds.each])
-        # Scattered labels leave most of their own fields to be mapped. Whole polygons leave only new ground.
+        # Scattered labels leave most of their own fields to be mapped. Whole polygons leave only unseen areas.
         shares = folds.weights(masses, folds.scored)[scored] * (1 + near * NEAR_EMPHASIS * folds.scatter**2)
         rows = torch.as_tensor(folds.samples.targets[scored], device=usual.device), usual.new_tensor(shares)
 
@@ -225,9 +235,11 @@ def fit_weights(
         hessian.diagonal().add_(stiffness + 1e-6 * hessian.trace())
         root = torch.linalg.cholesky(hessian)
         goal = torch.linalg.solve(root, hessian @ weights.double().cpu() - gradient.double().cpu())
-        aim, share = torch.from_numpy(nnls(root.T.numpy(), goal.numpy())[0]).to(weights), 1.0
-        while (found := loss(weights.lerp(aim, share))) > least and share > SHORTEST:
+        aim = torch.from_numpy(nnls(root.T.numpy(), goal.numpy())[0]).to(weights)
+        share, found = 1.0, loss(aim)
+        while found > least and share > SHORTEST:
             share /= 2
+            found = loss(weights.lerp(aim, share))
         fall = least - found
         if fall > 0:
             weights, least = weights.lerp(aim, share), found

@@ -1,7 +1,8 @@
 """SpreadNet: experts judge a pixel at three scales, and folds of the training labels say how much each one counts.
 
-The zoo's own model; docs/spreadnet.md describes it. An expert (see experts.py) is a linear function of one view of
-the pixels, spread over neighbours that look alike. Every fit has a closed form or is convex.
+The zoo's own model. `SpreadNet.image_logits` goes through the stages that docs/spreadnet.md describes, and
+tests/reference/spreadnet.py has them without any shortcut. An expert (see experts.py) is a linear function of one view
+of the pixels, spread over neighbours that look alike. Every fit has a closed form or is convex.
 """
 
 import math
@@ -9,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,8 +20,7 @@ from hsizoo.data.patches import PatchDataset
 from hsizoo.data.splits.inner import InnerFolds
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batches import map_batches
-from hsizoo.layers.mnf import MNF
-from hsizoo.layers.preprocess import Standardise
+from hsizoo.layers.preprocess import MNF, Standardise
 from hsizoo.layers.spread import Spread
 from hsizoo.models.patch import MAX_PATCH, PatchMethod
 from hsizoo.models.recipe import Recipe
@@ -32,9 +32,9 @@ from hsizoo.models.spreadnet.experts import (
     PIXEL_VIEWS,
     VIEWS,
     WIDE,
-    Expert,
     Experts,
     Features,
+    Scores,
 )
 from hsizoo.preprocessing.statistics import CubeSample
 
@@ -43,12 +43,20 @@ BATCH_PIXELS = 2**13  # whose kernel features are held at once
 MOSTLY = 0.6  # the share of the weight from which the summary names one size of window alone
 
 
+class Pixels(NamedTuple):
+    """What the views read, for pixels in any arrangement (...)."""
+
+    bands: Tensor  # (..., bands), standardised
+    components: Tensor  # (..., components), of the MNF
+    brightness: Tensor  # (..., 1), which is 1 for the scene's mean spectrum
+
+
 class SpreadNet(PatchMethod):
     """logits = the sum over the experts of (trust x near weight + (1 - trust) x far weight) x evidence
 
     The last term's evidence is the log class share. A pixel's context is its MNF components after every spreading
     step, and its novelty is how far that lies from the training pixels' contexts. `reach` and `prior` replace the
-    fitted novelty at which the trust is one half, and the class share's fitted weight on new ground.
+    fitted novelty at which the trust is one half, and the class share's fitted weight in unseen areas.
     """
 
     name = "spreadnet"
@@ -91,61 +99,71 @@ class SpreadNet(PatchMethod):
 
     # Scoring
 
-    def radius(self, scale: int) -> int:
-        return (0, sum(self.spread.dilations[:1]), self.margin)[scale]
+    def image_logits(self, images: Tensor) -> Tensor:
+        """(n, rows + 2 margin, cols + 2 margin, bands) -> (n, rows, cols, classes)"""
+        with torch.autocast(images.device.type, enabled=False):  # the distances need float32
+            pixels = self.describe_pixels(images.to(self.mnf.axes.dtype))
+            # An expert is linear in its view's features, so spreading its few scores is as good as spreading those.
+            unspread = self._unspread_scores(pixels)
+            local = self._spread_once(unspread[LOCAL], pixels.components)
+            wide, contexts = self._spread_fully(unspread[WIDE], pixels.components)
+            *of_contexts, novelty = self._view_outputs("context", contexts)  # the novelty is (n, rows, cols, 1)
+            scores = unspread[PIXEL] | local | wide | dict(zip(VIEWS["context"], of_contexts, strict=True))
+            return self.head.logits(scores, novelty, self.reach, self.prior)
 
-    def codes(self, view: str, bands: Tensor, components: Tensor, brightness: Tensor) -> Tensor:
+    def describe_pixels(self, bands: Tensor) -> Pixels:
+        table, shape = bands.flatten(0, -2), bands.shape[:-1]  # as one table they take a single matrix product
+        return Pixels(bands, self.mnf(table).unflatten(0, shape), self.head.brightness(table).unflatten(0, shape))
+
+    def codes(self, view: str, pixels: Pixels) -> Tensor:
         """What a view reads of each pixel. All but the first read it as it would be at the scene's mean brightness."""
         if view == "bands":
-            return bands
-        black, gain = self.head.brightness.black, brightness.reciprocal()
+            return pixels.bands
+        black, gain = self.head.brightness.black, pixels.brightness.reciprocal()
         if view == "shape":
-            return black.lerp(bands, gain)
-        components = self.mnf(black).lerp(components, gain)
-        return components if view == "fine" else self.mnf.damped(components)
+            return black.lerp(pixels.bands, gain)  # black + (bands - black) / brightness
+        of_shape = self.mnf(black).lerp(pixels.components, gain)  # the shape's components, since the MNF is linear
+        return of_shape if view == "fine" else self.mnf.damped(of_shape)
 
-    def describe_pixels(self, bands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The bands, the components and the brightness of pixels (..., bands)."""
-        table, shape = bands.flatten(0, -2), bands.shape[:-1]  # as one table they take a single matrix product
-        return bands, self.mnf(table).unflatten(0, shape), self.head.brightness(table).unflatten(0, shape)
+    def radius(self, scale: int) -> int:
+        """How far an expert of this scale looks: by default 0, 1 or 10 pixels."""
+        return (0, sum(self.spread.dilations[:1]), self.margin)[scale]
 
-    def scores(self, images: Tensor) -> tuple[dict[Expert, Tensor], Tensor]:
-        """The scores of the experts that have any weight, and the novelty, for the pixels inside the images' margin."""
-        pixels, active = self.describe_pixels(images), self.head.active
-        components, (rows, cols) = pixels[1], (size - 2 * self.margin for size in images.shape[1:3])
+    def _unspread_scores(self, pixels: Pixels) -> dict[int, Scores]:
+        """By scale, each expert's scores of single pixels: (n, rows + 2 radius, cols + 2 radius, classes).
 
-        def around(values: Tensor, scale: int) -> Tensor:
-            """The part of a map that those pixels need at a scale."""
-            radius = self.radius(scale)
-            cut = (values.shape[1] - rows) // 2 - radius
-            return values[:, cut : cut + rows + 2 * radius, cut : cut + cols + 2 * radius]
-
-        def read(view: str, codes: Tensor) -> Sequence[Tensor]:
-            return self.head.views[view](codes.flatten(0, 2)).unflatten(0, codes.shape[:3]).split(self.classes, 3)
-
-        scores: dict[Expert, Tensor] = {}
+        Experts without any weight are left out, and a view is computed only as far out as its experts look.
+        """
+        scores: dict[int, Scores] = {PIXEL: {}, LOCAL: {}, WIDE: {}}
         for view in PIXEL_VIEWS:
-            if scales := [expert.scale for expert in active if expert.view == view]:
-                codes = self.codes(view, *(around(values, max(scales)) for values in pixels))
-                scores.update(zip(VIEWS[view], read(view, codes), strict=True))
+            experts = [expert for expert in self.head.active if expert.view == view]
+            if not experts:
+                continue
+            radius = max(self.radius(expert.scale) for expert in experts)
+            needed = Pixels(*(_trim(values, self.margin - radius) for values in pixels))
+            outputs = dict(zip(VIEWS[view], self._view_outputs(view, self.codes(view, needed)), strict=True))
+            for expert in experts:
+                scores[expert.scale][expert] = _trim(outputs[expert], radius - self.radius(expert.scale))
+        return scores
 
-        # An expert is linear in its view's features, so spreading its few scores is as good as spreading those.
-        pixel, local, wide = ([each for each in scores if each in active and each.scale == n] for n in range(3))
-        scores.update({expert: around(scores[expert], PIXEL) for expert in pixel})
-        if local:
-            together = torch.cat([around(scores[expert], LOCAL) for expert in local], 3)
-            spread = self.spread(together, around(components, LOCAL), steps=1)
-            scores.update(zip(local, spread.split(self.classes, 3), strict=True))
-        together = torch.cat([components, *(scores[expert] for expert in wide)], 3)
-        contexts, *spread_scores = self.spread(together).split([components.shape[3]] + [self.classes] * len(wide), 3)
-        *context_scores, novelty = read("context", contexts)
-        scores.update(zip(wide + VIEWS["context"], spread_scores + context_scores, strict=True))
-        return scores, novelty
+    def _view_outputs(self, view: str, codes: Tensor) -> Sequence[Tensor]:
+        """Codes (n, rows, cols, width) -> for each of the view's experts, scores (n, rows, cols, classes)"""
+        outputs = self.head.views[view](codes.flatten(0, 2))
+        return outputs.unflatten(0, codes.shape[:3]).split(self.classes, 3)
 
-    def image_logits(self, images: Tensor) -> Tensor:
-        """(n, rows, cols, bands) -> (n, rows - 2 margin, cols - 2 margin, classes)"""
-        with torch.autocast(images.device.type, enabled=False):  # the distances need float32
-            return self.head.logits(*self.scores(images.to(self.mnf.axes.dtype)), self.reach, self.prior)
+    def _spread_once(self, scores: Scores, components: Tensor) -> Scores:
+        """The scores after the first spreading step, (n, rows, cols, classes) each."""
+        if not scores:
+            return {}
+        guide = _trim(components, self.margin - self.radius(LOCAL))
+        spread = self.spread(torch.cat(list(scores.values()), 3), guide, steps=1)
+        return dict(zip(scores, spread.split(self.classes, 3), strict=True))
+
+    def _spread_fully(self, scores: Scores, components: Tensor) -> tuple[Scores, Tensor]:
+        """The scores after every step, and the contexts (n, rows, cols, components). The two share one pass."""
+        spread = self.spread(torch.cat([components, *scores.values()], 3))
+        contexts, *spread_scores = spread.split([components.shape[3]] + [self.classes] * len(scores), 3)
+        return dict(zip(scores, spread_scores, strict=True)), contexts
 
     def image_features(self, images: Tensor) -> Tensor:
         """The contexts."""
@@ -174,6 +192,7 @@ class SpreadNet(PatchMethod):
         self.mnf.fit(self.preprocess(torch.from_numpy(sample.spectra).to(self.mnf.axes)), neighbours)
 
     def solve(self, training_set: PatchDataset) -> None:
+        """Place each kernel's prototypes, gather the samples' features in every view, and have the head fit them."""
         folds = InnerFolds(training_set.samples, self.classes, self.seed)
         chosen, context = training_set.subset(folds.chosen), self.head.views["context"]
         self.head.brightness.fit(self.preprocess)
@@ -191,15 +210,16 @@ class SpreadNet(PatchMethod):
         small = PatchDataset(chosen.cubes, chosen.samples, replace(chosen.tiler, margin=radius))
         centres = self.describe_pixels(small.centres())
         for view in ("fine", "coarse"):
-            views[view].place(self.codes(view, *centres), self.prototypes // 2)
+            views[view].place(self.codes(view, centres), self.prototypes // 2)
 
-        def both(view: str, numbers: Tensor) -> Tensor:
-            bands, components, brightness = self.describe_pixels(small[numbers][0])
-            each = views[view].features(self.codes(view, bands, components, brightness))
-            return torch.stack([each[:, radius, radius], self.spread(each, components, steps=1).flatten(1)], 1)
+        def at_both_scales(view: str, numbers: Tensor) -> Tensor:
+            pixels = self.describe_pixels(small[numbers][0])
+            features = views[view].features(self.codes(view, pixels))  # (n, 3, 3, width)
+            spread = self.spread(features, pixels.components, steps=1).flatten(1)
+            return torch.stack([features[:, radius, radius], spread], 1)  # (n, 2, width)
 
         numbers, batch = torch.arange(len(small)), math.ceil(BATCH_PIXELS / (2 * radius + 1) ** 2)
-        stacks = {view: map_batches(partial(both, view), numbers, batch) for view in PIXEL_VIEWS}
+        stacks = {view: map_batches(partial(at_both_scales, view), numbers, batch) for view in PIXEL_VIEWS}
         return {view: {PIXEL: stack[:, 0], LOCAL: stack[:, 1]} for view, stack in stacks.items()}
 
     def _wide_features(self, chosen: PatchDataset) -> Sequence[Tensor]:
@@ -207,9 +227,9 @@ class SpreadNet(PatchMethod):
         coarse = self.head.views["coarse"]
 
         def spread(images: Tensor) -> Tensor:
-            bands, components, brightness = self.describe_pixels(images)
-            features = coarse.features(self.codes("coarse", bands, components, brightness))
-            return self.spread(torch.cat([components, features], 3))
+            pixels = self.describe_pixels(images)
+            features = coarse.features(self.codes("coarse", pixels))
+            return self.spread(torch.cat([pixels.components, features], 3))
 
         def in_batches(images: Tensor) -> Tensor:
             return map_batches(spread, images, math.ceil(BATCH_PIXELS / images.shape[1:3].numel()))
@@ -248,6 +268,11 @@ class SpreadNet(PatchMethod):
     def count_parameters(self) -> dict[str, int]:
         """The total is the experts' prototypes and coefficients."""
         return {"extractor": 0, "total": sum(array.numel() for array in self.head.state_dict().values())}
+
+
+def _trim(maps: Tensor, pixels: int) -> Tensor:
+    """Maps (n, rows, cols, channels) without so many pixels at each edge."""
+    return maps[:, pixels : maps.shape[1] - pixels, pixels : maps.shape[2] - pixels]
 
 
 def _main_windows(shares: dict[str, float]) -> str:

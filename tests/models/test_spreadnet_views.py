@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from hsizoo.layers.kernel_ridge import GaussianWithNovelty, Moments
+from hsizoo.models.spreadnet.views import GaussianWithNovelty, Moments
 
 
 @pytest.fixture

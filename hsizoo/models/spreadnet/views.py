@@ -1,4 +1,7 @@
-"""Scores that are linear in a code or in its similarities to prototypes, and the two closed forms that fit them."""
+"""SpreadNet's views: scores that are linear in a code or in its similarities to prototypes, and how they are fitted.
+
+A code is what a view reads of one pixel. `Moments` has the two closed forms: ridge regression and a discriminant.
+"""
 
 import math
 from dataclasses import dataclass
