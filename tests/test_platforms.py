@@ -69,7 +69,7 @@ def test_fits_and_maps_name_their_device(hsizoo, toy, card):  # noqa: F811
     predict = ["predict", "checkpoint=run", "input=cube.npy", "output=map.npy"]
     for work, said in {"Training": hsizoo(*train, "trainer.accelerator=auto"), "Mapping": hsizoo(*predict)}.items():
         assert said.out.count(f"{work} on the CPU.") == said.err.count("pip install") == 1
-    assert "pip install" not in hsizoo(*predict, "device=cpu").err
+    assert "pip install" not in hsizoo(*predict, "device=cpu", "overwrite=true").err
     assert "pip install" in hsizoo(*train, "trainer.accelerator=gpu", "hydra.run.dir=other", fails=True).err
 
 

@@ -35,7 +35,7 @@ def train(ground, labels, folder, *overrides):
 
 def prediction(ground, pixels, folder):
     files = f"checkpoint={folder}/model.safetensors", f"input={ground.cube_file(pixels)}", f"output={folder}/all.tif"
-    return "predict", *files, "band_axis=2"
+    return "predict", *files, "band_axis=2", "overwrite=true"
 
 
 def measure(name, ground, settings, rates, seconds):

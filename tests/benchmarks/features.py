@@ -78,7 +78,7 @@ def jobs():
     yield "The same with `novelty=`", f"{predict} novelty=novelty", with_novelty, ["maps", "novelty"]
     yield "`sieve=20`", lambda: finish("map.tif", "a.tif", 20), ("sieve", "map.tif", "b.tif"), []
     yield "Polygons", lambda: finish("a.tif", "a.gpkg"), ("polygons", "a.tif", "b.gpkg"), []
-    yield "`sample`", "sample map=map.tif n=960 output=a.csv", ("sample", "map.tif", "b.csv"), []
+    yield "`sample`", "sample map=map.tif n=960 output=a.csv", ("sample", "map.tif", "b.csv"), ["a.csv"]
     fill_in("a.csv")
     yield "`assess`", "assess map=map.tif reference=a.csv", ("assess", "map.tif", "b.csv"), []
 
@@ -92,8 +92,11 @@ def seconds(call, *arguments):
 
 def measure(ours, peer, outputs, cold):
     def afresh(run, *arguments):
-        for output in outputs:
-            shutil.rmtree(output, ignore_errors=True)
+        for output in filter(Path.exists, map(Path, outputs)):
+            if output.is_dir():
+                shutil.rmtree(output)
+            else:
+                output.unlink()
         return run(*arguments)
 
     name, *arguments = peer

@@ -51,7 +51,7 @@ def main():
                     f"hydra.run.dir={folder}",
                 )
                 files = f"checkpoint={folder / 'model.safetensors'}", f"input={cube}", f"output={folder / 'all.tif'}"
-                seconds, megabytes = command("predict", *files)
+                seconds, megabytes = command("predict", *files, "overwrite=true")
                 print(
                     f"{kind:<8}{cube.stat().st_size / 1e9:.2f} GB: train {fit[0]:.0f} s, {fit[1]:.0f} MB; "
                     f"predict {seconds:.1f} s, {pixels / seconds:,.0f} pixels/s, {megabytes:.0f} MB",

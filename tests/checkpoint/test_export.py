@@ -104,7 +104,7 @@ def test_the_command_writes_one_file_and_keeps_it_when_the_next_is_wrong(hsizoo,
     save(fitted("raw", classifier="tree"), checkpoint)
     monkeypatch.setattr(export, "_convert", lambda *_: onnx_ir.load(written))
     monkeypatch.setattr(export.PatchClassifier, "forward", lambda _, x: (torch.ones(len(x)), torch.ones(len(x), 3)))
-    assert "disagrees" in hsizoo(*command, fails=True).err
+    assert "disagrees" in hsizoo(*command, "overwrite=true", fails=True).err
     assert [file.read_bytes() for file in (tmp_path / "out").iterdir()] == [content]
 
 

@@ -48,7 +48,7 @@ def test_after_an_edit_runs_are_repeated_reported_apart_and_old_checkpoints_say_
 
     def predict(**options):
         files = "checkpoint=runs/1", "input=cube.npy", "output=map.tif"
-        return hsizoo("predict", "--import", "my_net.py", *files, **options).err
+        return hsizoo("predict", "--import", "my_net.py", *files, "overwrite=true", **options).err
 
     edit()
     train(0), train(1)

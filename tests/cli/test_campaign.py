@@ -160,7 +160,7 @@ def test_fine_tuning_on_some_of_the_classes_keeps_their_ids(hsizoo, truths):
 
 def test_a_sweep_over_a_folder_keeps_the_maps_of_its_first_job(hsizoo, truths):
     hsizoo("train", *PLOTS, "model=lda", "split=all", *QUIET)
-    sweep = "predict", "checkpoint=run", "-m", "input=plots", "sieve=0,100"
+    sweep = "predict", "checkpoint=run", "-m", "input=plots", "sieve=0,30"
     for _ in ("anew", "with the first job's maps finished"):
         assert "Several jobs" in hsizoo(*sweep, "output=maps", fails=True).err
         assert_array_equal(read("maps/plot_1.tif"), truths[0] + 1)
@@ -185,4 +185,4 @@ def test_a_column_called_groups_keeps_its_images_together(hsizoo, result):
 def test_a_map_that_the_mask_now_leaves_out_is_named_as_old(hsizoo, truths):
     hsizoo("train", *PLOTS, "model=lda", "split=all", *QUIET)
     hsizoo(*(command := ("predict", "checkpoint=run", "input=plots", "output=maps")))
-    assert "plot_2.tif is from before" in hsizoo(*command, "mask=masks/plot_1_gt.tif").out
+    assert "plot_2.tif is from before" in hsizoo(*command, "mask=masks/plot_1_gt.tif").err
