@@ -1,13 +1,16 @@
 """Notices that a loop over many files, or a check in advance, would repeat."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from threading import get_ident
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# These say what is done to a cube's values, which is often the same for every cube of a campaign.
+PREPROCESSING = "hsizoo.preprocessing.bands", "hsizoo.preprocessing.nodata"
 
 
-def once_each(logger: logging.Logger) -> AbstractContextManager[None]:
-    """Within the block, the logger says nothing twice."""
+@contextmanager
+def preprocessing_notices_once() -> Iterator[None]:
+    """Within the block, the preprocessing says nothing twice."""
     said = set()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -15,19 +18,21 @@ def once_each(logger: logging.Logger) -> AbstractContextManager[None]:
         said.add(record.getMessage())
         return new
 
-    return _filtered(logger, is_new)
-
-
-def silenced(logger: logging.Logger) -> AbstractContextManager[None]:
-    """Within the block, the logger says nothing for this thread."""
-    thread = get_ident()
-    return _filtered(logger, lambda record: record.thread != thread)
-
-
-@contextmanager
-def _filtered(logger: logging.Logger, lets_through: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
-    logger.addFilter(lets_through)
+    for name in PREPROCESSING:
+        logging.getLogger(name).addFilter(is_new)
     try:
         yield
     finally:
-        logger.removeFilter(lets_through)
+        for name in PREPROCESSING:
+            logging.getLogger(name).removeFilter(is_new)
+
+
+@contextmanager
+def disabled_warnings() -> Iterator[None]:
+    """Within the block, no logger warns."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)

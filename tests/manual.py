@@ -46,11 +46,11 @@ def small_scene():
 def benchmark(name):
     """The small scene under this name. Loukia is its mirror image, so that it can test a model of Dioni."""
     scene, index = small_scene(), small_scene().labels.index
+    cube, labels = scene.cube, scene.labels
     if name == "loukia":
-        labels = replace(scene.labels, index=index[:, ::-1])
-        scene = replace(scene, cube=Cube.from_array(scene.cube.read()[:, ::-1] ** 1.01), labels=labels)
+        cube, labels = Cube.from_array(cube.read()[:, ::-1] ** 1.01), replace(labels, index=index[:, ::-1])
     even = (np.arange(len(index)) % 2 == 0)[:, None]
-    return hsizoo.Campaign.of(replace(scene, masks=lambda: [(index >= 0) & even, (index >= 0) & ~even]), name)
+    return hsizoo.Scene.from_labels(name, cube, labels, masks=lambda: [(index >= 0) & even, (index >= 0) & ~even])
 
 
 @cache
@@ -125,10 +125,10 @@ class Reader:
         sweeper = next(each for each in Plugins.instance().discover(Sweeper) if each.__name__ == "BasicSweeper")
         self.real_job, real_scene, real_fit, real_jobs = train.job, build.campaign, Trainer.fit, sweeper.split_arguments
 
-        def scene(group):
+        def scene(group, cache=None):
             if "+task" in self.typed:  # its scene has a stand-in, as a benchmark does
                 group = {"name": group["name"]}
-            return real_scene(group) if "cube" in group else benchmark(group["name"])
+            return real_scene(group, cache) if "cube" in group else benchmark(group["name"])
 
         def fit(trainer, *arguments, **options):
             trainer.fit_loop.max_epochs = min(trainer.max_epochs or 2, 2)

@@ -110,9 +110,9 @@ def test_a_default_batch_is_divided_to_fit_6_gb(monkeypatch, caplog, name, setti
     model = zoo.create_model(name, 36, 3, **settings)
     model.prepare(zoo.SceneDataModule(toy_scene(), zoo.RandomSplit(0.3)))
     before = {key: tensor.clone() for key, tensor in model.state_dict().items()}, torch.get_rng_state()
-    changed = devices.fit_batch_to_card(model, CARD)
+    devices.fit_batch_to_card(model, CARD)
     assert (model.recipe.batch_size, model.recipe.accumulate) == taken
-    assert changed == ("would not fit" in caplog.text) == (taken[1] > 1)
+    assert ("would not fit" in caplog.text) == (taken[1] > 1)
     torch.testing.assert_close((model.state_dict(), torch.get_rng_state()), before, rtol=0, atol=0)
 
 

@@ -2,10 +2,7 @@
 
 import copy
 import json
-import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,13 +12,16 @@ import torch
 from torch import Tensor, nn
 
 from hsizoo import __version__
+from hsizoo.checkpoint.training_info import describe
 from hsizoo.engine.method import Method
+from hsizoo.engine.predictor import Predictor
 from hsizoo.errors import InputError
 from hsizoo.io.write import MapCoding
 from hsizoo.io.write.atomic import staged
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Standardise
+from hsizoo.notices import disabled_warnings
 
 TIE = 1e-6  # a KNN's or a tree's logits this close count as equal
 PROBES = 16  # patches that the graph is checked on
@@ -58,7 +58,9 @@ class PatchClassifier(nn.Module):
         # A tied vote goes to the first class, but onnxruntime's logarithms of equal shares may differ by a digit.
         best = logits >= logits.amax(1, keepdim=True) - (TIE if isinstance(self.model.head, Fitted) else 0)
         ids = self.ids.index_select(0, best.float().argmax(1))
-        return ids.where(centre[:, 0], self.nodata), self.model.probabilities(logits).where(centre, torch.nan)
+        return ids.where(centre[:, 0], self.nodata), Predictor(self.model).probabilities(logits).where(
+            centre, torch.nan
+        )
 
 
 def export_onnx(model: Method, path: str | Path) -> float:
@@ -79,7 +81,7 @@ def export_onnx(model: Method, path: str | Path) -> float:
 
 
 def _metadata(model: Method) -> dict[str, Any]:
-    described = model.describe()
+    described = describe(model.info)
     return {
         "hsizoo": __version__,
         "method": model.name,
@@ -100,8 +102,8 @@ def _probes(preprocess: Standardise, side: int) -> Tensor:
     origin = preprocess(preprocess.shift)
     inverse = torch.linalg.pinv(preprocess(preprocess.shift + steps) - origin, rtol=1e-5) @ steps
     random = torch.Generator().manual_seed(0)
-    ground, texture = (torch.rand(PROBES, n, n, len(origin), generator=random) for n in (1, side))
-    patches = preprocess.shift + (0.7 * ground + 0.3 * texture) @ inverse
+    level, texture = (torch.rand(PROBES, n, n, len(origin), generator=random) for n in (1, side))
+    patches = preprocess.shift + (0.7 * level + 0.3 * texture) @ inverse
     patches[-1, 0, 0] = patches[-2, side // 2, side // 2] = torch.nan
     return patches
 
@@ -110,7 +112,8 @@ def _convert(classifier: PatchClassifier, example: Tensor) -> Any:
     from hsizoo.checkpoint.onnx_ops import OPSET, TRANSLATIONS
 
     try:
-        with _quiet():
+        # The exporter's remarks are for those who write models for it.
+        with disabled_warnings(), warnings.catch_warnings(action="ignore"):
             program = torch.export.export(classifier, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
             converted = torch.onnx.export(
                 program,
@@ -126,18 +129,6 @@ def _convert(classifier: PatchClassifier, example: Tensor) -> Any:
         raise InputError(f"{classifier.model.name} cannot be exported: {cause}") from error
     assert converted is not None
     return converted.model
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter's remarks are for those who write models for it."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
 
 
 def _write(graph: Any, file: Path) -> None:

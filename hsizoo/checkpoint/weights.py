@@ -2,10 +2,12 @@
 
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import safetensors.torch
 import torch
@@ -18,10 +20,10 @@ from hsizoo.checkpoint.header import FIELD, FORMAT_VERSION, KEY, NOVELTY, SCENE,
 from hsizoo.checkpoint.meta_check import check_on_meta_device
 from hsizoo.checkpoint.migrate import migrate_tensors
 from hsizoo.checkpoint.sources import Source
+from hsizoo.checkpoint.training_info import pack, unpack
 from hsizoo.engine.compat import uncompiled
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
-from hsizoo.evaluation.novelty import Novelty
 from hsizoo.io.write.atomic import staged
 from hsizoo.models import build, create_model, methods
 from hsizoo.text import printable
@@ -29,31 +31,29 @@ from hsizoo.text import printable
 log = logging.getLogger(__name__)
 
 
-def save(model: Method, path: str | Path, training: dict[str, Any] | None = None) -> None:
-    """`training` is kept beside the model: its scene, its split and its scores, but no local path."""
+def save(model: Method, path: str | Path) -> None:
+    """Write the model, with all that it knows of its training data, as one safetensors file."""
     model = uncompiled(model)
+    description, info_tensors = pack(model)
     metadata = {
         "format": FORMAT_VERSION,
         "hsizoo": __version__,
         "method": model.name,
         "arguments": dict(model.hparams),
-        **model.describe(),
+        **description,
         "holds_training_spectra": model.holds_training_spectra,
         "code": _own_code(model),
         "probe": _probe_of_rebuilt(model),
-        "training": training or {},
     }
-    tensors = model.state_dict() | {SCENE + name: tensor for name, tensor in model.scene_tensors().items()}
-    if model.novelty is not None:
-        tensors |= model.novelty.state_dict(prefix=NOVELTY)
+    tensors = model.state_dict() | info_tensors
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     metadata[FIELD] = checksum(metadata, safetensors.torch.save(tensors))
     with staged(Path(path).expanduser()) as file:
         file.write_bytes(safetensors.torch.save(tensors, {KEY: json.dumps(metadata)}))
 
 
-def _own_code(model: Method) -> str | None:
-    return code_digest([type(model).__module__], with_zoo=False)
+def _own_code(model: Method) -> dict[str, str | None]:
+    return {"digest": code_digest([type(model).__module__], with_zoo=False)}
 
 
 def _probe_of_rebuilt(model: Method) -> Probe:
@@ -68,7 +68,7 @@ def _probe_of_rebuilt(model: Method) -> Probe:
         raise InputError(f"{model.name} must take bands and classes, and call save_hyperparameters().") from error
     except RuntimeError as error:
         raise InputError(f"This {model.name} has other layers than its class builds. {advice}") from error
-    rebuilt.sensor = model.sensor
+    rebuilt.info = model.info
     if not same_outputs(outputs := probe(rebuilt), probe(model)):
         raise InputError(f"This {model.name} was changed after it was built, and would load as another. {advice}")
     return outputs
@@ -83,7 +83,8 @@ def _check_code(model: Method, header: Header) -> None:
             f"The code of {model.name} has changed since it was saved, and computes other outputs from its weights. "
             "Load it with the code that it was trained with, or train it again."
         )
-    if header.metadata["code"] != _own_code(model):
+    saved = header.metadata["code"]  # version 0.2 wrote a text, which cannot be compared
+    if isinstance(saved, dict) and saved != _own_code(model):
         log.warning(
             "The code of %s has changed since %s was saved, but gives the same outputs.", model.name, header.name
         )
@@ -93,6 +94,20 @@ def load(source: Source, device: str | torch.device = "cpu") -> Method:
     """The method in a file, a run's folder, an https URL or hf://user/repo[@revision][/file], ready to predict."""
     with open_checkpoint(source) as header:
         return read_model(header).to(device)
+
+
+@contextmanager
+def shareable(source: Source) -> Iterator[tuple[Header, Method]]:
+    """A checkpoint that may be published, and its model. A file of format 1 lists its labels, so it is saved anew."""
+    with open_checkpoint(source) as header:
+        model = read_model(header)
+        if header.metadata["format"] > 1:
+            yield header, model
+            return
+    with TemporaryDirectory() as folder:
+        save(model, Path(folder) / "anew")
+        with open_checkpoint(Path(folder) / "anew") as anew:
+            yield replace(anew, name=header.name), model
 
 
 def read_model(header: Header) -> Method:
@@ -113,12 +128,12 @@ def _restore(header: Header) -> Method:
             "add --import FILE.py, or in Python import it first."
         )
     create = partial(create_model, name, **header.metadata["arguments"])
-    prefix = SEEN if header.metadata["format"] == 1 else SCENE
-    own = {name: shape for name, shape in header.shapes.items() if not name.startswith((prefix, NOVELTY))}
-    check_on_meta_device(create, own)
+    is_format_1 = header.metadata["format"] == 1
+    of_info = (SEEN,) if is_format_1 else (SCENE, NOVELTY)
+    check_on_meta_device(create, {name: shape for name, shape in header.shapes.items() if not name.startswith(of_info)})
+
     tensors = migrate_tensors(header.metadata, safetensors.torch.load_file(header.path))
-    scene = {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
-    novelty = {name.removeprefix(NOVELTY): tensors.pop(name) for name in list(tensors) if name.startswith(NOVELTY)}
+    info_tensors = {name: tensors.pop(name) for name in list(tensors) if name.startswith(of_info)}
     with torch.random.fork_rng(devices=[]):
         model = create()
     _check_kinds(tensors, model.state_dict())
@@ -128,12 +143,10 @@ def _restore(header: Header) -> Method:
         raise InputError("Some of its weights are not finite.")
     if not header.is_intact():
         raise InputError("It is damaged or has been edited, for it does not fit its checksum. Get the file again.")
-    model.restore(header.metadata, scene if prefix == SCENE else {})
-    if prefix == SEEN:
-        format_1.adopt(model, scene)
-    if model.seen and not model.seen[-1].splits:
-        model.seen[-1] = replace(model.seen[-1], rule=format_1.split_rule(header.metadata["training"]))
-    vars(model)["novelty"] = Novelty.from_state(novelty, model.preprocess.bands)
+    model.info = unpack(header.metadata, {} if is_format_1 else info_tensors, model.preprocess.used)
+    if is_format_1:
+        tables = {name.removeprefix(SEEN): table for name, table in info_tensors.items()}
+        model.info = format_1.adopt(model.info, tables, model.preprocess)
     _check_code(model, header)
     return model
 

@@ -1,8 +1,9 @@
 """The objects that a config's groups describe."""
 
+import functools
 import gc
 import re
-from functools import cache
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from hydra.utils import get_class
 
 from hsizoo.cli.launch import Settings
 from hsizoo.cli.process import keep_freed_memory
+from hsizoo.data.cache import CubeCache
 from hsizoo.errors import InputError
 from hsizoo.io.benchmarks.catalog import CATALOG
 
@@ -23,10 +25,9 @@ READ_ALIKE = (
     *("keep", "variable", "band_axis", "nodata", "wavelengths", "specimen_pixels"),
     *("labels_variable", "column", "layer", "unlabelled", "ignore", "names"),
 )
-OPENED: dict[str, tuple["Campaign", list[tuple[int, int]]]] = {}  # a sweep's jobs open their data once
 
 
-@cache
+@functools.cache
 def import_libraries() -> None:
     """Import torch and Lightning where the garbage collector never searches their objects, which all stay.
 
@@ -68,23 +69,25 @@ def split_rule(group: Settings) -> "SplitRule":
         raise InputError(f"The split settings are wrong: {error}") from error
 
 
-def campaign(group: Settings) -> "Campaign":
-    from hsizoo.data.campaign import Campaign
+def campaign(group: Settings, cache: CubeCache | None = None) -> "Campaign":
+    """The scenes of a `data` group. Those that are in the `cache` are opened again only if a file has changed."""
     from hsizoo.io.benchmarks.load import load_scene
     from hsizoo.io.custom import open_campaign
 
+    cache = cache or CubeCache()
     settings = {key: value for key, value in group.items() if key not in ("train_fraction", "train_mask", "test_mask")}
     key = repr([Path.cwd(), settings])
-    if key not in OPENED or OPENED[key][1] != stamps(OPENED[key][0], folders=True):
+    opened, stamps_then = cache.find(key) or (None, None)
+    if opened is None or stamps_then != stamps(opened, folders=True):
         if "cube" in settings:
-            opened = open_campaign(**settings)
+            opened = open_campaign(**settings, cache=cache)
         else:
-            opened = Campaign.of(load_scene(settings["name"], settings["root"]))
-        OPENED[key] = opened, stamps(opened, folders=True)
-    return OPENED[key][0]
+            opened = replace(load_scene(settings["name"], settings["root"]), cache=cache)
+        cache.keep(key, (opened, stamps(opened, folders=True)))
+    return opened
 
 
-def test_campaign(settings: Settings) -> "Campaign | None":
+def test_campaign(settings: Settings, cache: CubeCache) -> "Campaign | None":
     """The scene under `test`. Files of one's own are read as those under `data` are, unless it says otherwise."""
     from inspect import signature
 
@@ -99,12 +102,12 @@ def test_campaign(settings: Settings) -> "Campaign | None":
     if not given:
         return None
     if files.keys() == {"name"}:
-        return campaign({"name": str(files["name"]), "root": given.get("root", settings["data"].get("root"))})
+        return campaign({"name": str(files["name"]), "root": given.get("root", settings["data"].get("root"))}, cache)
     if files.get("name") in CATALOG:
         raise InputError(f"test.name={files['name']} is a benchmark. To test on files of your own, add test.name=null.")
     shared = {key: settings["data"][key] for key in READ_ALIKE if key in settings["data"]}
     try:
-        return campaign({"cube": None} | shared | files)
+        return campaign({"cube": None} | shared | files, cache)
     except InputError as error:
         raise InputError(re.sub(r"(?<![\w./\\-])data\.(?=[a-z_]+[= ,])", "test.", str(error))) from error
 

@@ -6,13 +6,6 @@
 Log in first, with `hf auth login` or HF_TOKEN. Others then use it as checkpoint=hf://user/name.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from hsizoo.checkpoint.header import Header, open_checkpoint
 from hsizoo.checkpoint.sources import check_repository, upload
 from hsizoo.cli.launch import Settings, launch
 from hsizoo.errors import InputError, check_choice
@@ -22,33 +15,16 @@ def main(arguments: list[str]) -> None:
     launch("push", job, arguments, __doc__)
 
 
-@contextmanager
-def _shareable(source: str) -> Iterator[tuple[Header, bool]]:
-    """The checkpoint, and whether it holds training spectra. Format 1 lists its labels, so it is saved anew."""
-    with open_checkpoint(source) as header:
-        from hsizoo.checkpoint.weights import read_model, save
-
-        # Asked of the model, not of the metadata. Loading also shows that others will be able to.
-        model = read_model(header)
-        if header.metadata["format"] > 1:
-            yield header, model.holds_training_spectra
-            return
-        training = header.metadata["training"]
-        if isinstance(training.get("scene"), dict):
-            training["scene"].pop("hash", None)  # it is the key to the hashes of the positions
-        with TemporaryDirectory() as folder:
-            save(model, Path(folder) / "anew", training)
-            with open_checkpoint(Path(folder) / "anew") as anew:
-                yield replace(anew, name=header.name), model.holds_training_spectra
-
-
 def job(settings: Settings) -> None:
     repository = settings["repo"]
     check_repository(repository)
     for switch in ("public", "training_spectra", "replace", "dry_run"):
         check_choice(switch, settings[switch], (True, False))
 
-    with _shareable(settings["checkpoint"]) as (header, spectra):
+    from hsizoo.checkpoint.weights import shareable
+
+    with shareable(settings["checkpoint"]) as (header, model):
+        spectra = model.holds_training_spectra  # asked of the model, since anyone can edit the metadata
         from hsizoo.reports.inspect.checkpoint import model_card, reveals
 
         card = model_card(header, repository, spectra=spectra, licence=settings["license"])

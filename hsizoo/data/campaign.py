@@ -1,62 +1,26 @@
 """Labelled images that train one model: flight lines, plots, a tray of specimens, or just one scene."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from hsizoo.data.cache import CubeCache
 from hsizoo.data.cube import Cube, Grid, windows
 from hsizoo.data.labels import UNLABELLED, Labels, Legend, Masks, join_legends
 from hsizoo.data.mosaics import Mosaics, components
 from hsizoo.data.samples import Samples
 from hsizoo.errors import InputError
-from hsizoo.preprocessing.statistics import CubeSample
+from hsizoo.hashing import digest
+from hsizoo.preprocessing.statistics import digest_of
+from hsizoo.recognition.cubes import first_copies
 
 ALL_PIXELS = 2**17  # of all specimens together, by default
 FEWEST, MOST = 128, 4096  # of one specimen
 SQUARE = 8  # pixels are taken in squares of this side, since a window model holds the surroundings of each
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    name: str
-    cube: Cube
-    labels: Labels
-    rgb: tuple[int, int, int] | None = None  # the bands of its false-colour picture
-    masks: Masks | None = None
-
-    @classmethod
-    def from_arrays(
-        cls,
-        cube: Any,
-        labels: Any,
-        *,
-        name: str = "custom",
-        names: Mapping[int, str] | None = None,
-        wavelengths: Sequence[float] | None = None,
-    ) -> Self:
-        """A rows x cols x bands array with a rows x cols array of class ids, in which ids below 1 are unlabelled."""
-        ids = np.nan_to_num(np.asarray(labels))
-        if (ids != ids.round()).any():
-            raise InputError("Class ids must be whole numbers.")
-        source = Cube.from_array(cube, wavelengths=None if wavelengths is None else tuple(map(float, wavelengths)))
-        return cls(name, source, Labels.from_ids(ids, ids > 0, names))
-
-    @cached_property
-    def cube_sample(self) -> CubeSample:
-        return CubeSample.of(self.cube)
-
-    def __post_init__(self) -> None:
-        if self.labels.index.shape != self.cube.shape[:2]:
-            raise InputError(
-                f"The labels of {self.name} are {self.labels.index.shape} pixels, "
-                f"but its cube is {self.cube.shape[:2]}."
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,39 +50,39 @@ class Campaign:
     waived: tuple[str, ...] = ()  # those that its owner says it does not need, whatever a checkpoint had
     choices: Mapping[str, Any] = field(default_factory=dict)  # among the files' arrays, layers and columns
     outlines: np.ndarray | None = None  # groups x 2: the digests that identify each one's shape, or 0
-    masks: Masks | None = None  # if it is one scene that has them
+    masks: Masks | None = None  # if it is a benchmark that has them
+    cache: CubeCache = field(default_factory=CubeCache, repr=False)
+
+    @staticmethod
+    def of(scenes: "Scenes", name: str | None = None) -> "Campaign":
+        """A campaign of several scenes. Their classes are joined by name, or by id where they have none."""
+        if isinstance(scenes, Campaign):
+            return scenes if name is None else replace(scenes, name=name)
+        listed = list(scenes) if isinstance(scenes, Iterable) else []
+        if not listed or not all(isinstance(scene, Scene) for scene in listed):
+            raise InputError("A campaign is made of one Scene or more.")
+        if len(listed) == 1:
+            return Campaign.of(listed[0], name)
+        names = [scene.name for scene in listed]
+        if len({own.casefold() for own in names}) < len(names):
+            names = [f"{own}_{number}" for number, own in enumerate(names, 1)]
+        images = [replace(scene.images[0], name=own) for own, scene in zip(names, listed, strict=True)]
+        return Campaign.from_rasters(name or "campaign", images, [scene.labels for scene in listed])
 
     @classmethod
-    def of(cls, scenes: "Scene | Sequence[Scene] | Self", name: str | None = None) -> Self:
-        """A campaign of one scene or several. Their classes are joined by name, or by id where they have none."""
-        if isinstance(scenes, Campaign):
-            return scenes
-        scenes = [scenes] if isinstance(scenes, Scene) else list(scenes)
-        if not scenes or not all(isinstance(scene, Scene) for scene in scenes):
-            raise InputError("A campaign is made of one Scene or more.")
-        repeated = len({scene.name.casefold() for scene in scenes}) < len(scenes)
-        names = [f"{scene.name}_{n}" if repeated else scene.name for n, scene in enumerate(scenes, 1)]
-        legend, positions = join_legends([scene.labels.legend for scene in scenes], names)
+    def from_rasters(cls, name: str, images: Sequence[Image], rasters: Sequence[Labels]) -> Self:
+        """From images, and the labels of each as a raster."""
+        legend, positions = join_legends([labels.legend for labels in rasters], [image.name for image in images])
         parts, polygons, outlines = [], 0, dict[int, np.ndarray]()
-        for scene, joined in zip(scenes, positions, strict=True):
-            parts.append(labelled_pixels(scene.labels, joined, polygons))
-            if scene.labels.outlines is not None:
-                outlines |= {group: scene.labels.outlines[group - polygons] for group in np.unique(parts[-1].groups)}
+        for labels, joined in zip(rasters, positions, strict=True):
+            parts.append(labelled_pixels(labels, joined, polygons))
+            if labels.outlines is not None:
+                outlines |= {group: labels.outlines[group - polygons] for group in np.unique(parts[-1].groups)}
             polygons = max(polygons, parts[-1].groups.max(initial=-1) + 1)
-        images = [Image(own, scene.cube, scene.cube, rgb=scene.rgb) for own, scene in zip(names, scenes, strict=True)]
         samples, origins = gather(parts, images)
         kind = "spectrum" if not samples.located else "polygon" if polygons else "region"
         drawn = np.array([outlines.get(origin, (0, 0)) for origin in origins.tolist()]) if outlines else None
-        title = name or (names[0] if len(names) == 1 else "campaign")
-        return cls(
-            title,
-            tuple(images),
-            samples,
-            legend,
-            kind,
-            outlines=drawn,
-            masks=scenes[0].masks if len(scenes) == 1 else None,
-        )
+        return cls(name, tuple(images), samples, legend, kind, outlines=drawn)
 
     @property
     def files(self) -> list[Path]:
@@ -128,10 +92,16 @@ class Campaign:
     @property
     def labels_digest(self) -> str:
         """Tells a report that a label file was edited between two runs."""
-        digest = hashlib.sha256()
-        for _, index in self.label_rasters():
-            digest.update(index.astype("<i2", copy=False).data)
-        return digest.hexdigest()
+        return digest(self.label_raster(image).index.astype("<i2") for image in self.labelled_images)
+
+    @property
+    def labelled_images(self) -> list[int]:
+        return np.unique(self.samples.images).tolist()
+
+    def image_digest(self, image: int) -> str:
+        """What tells this image from all others, whatever mask or references it has been given."""
+        source = self.images[image].source
+        return self.cache.get((source, "digest"), lambda: digest_of(source))
 
     @property
     def group_column(self) -> str | None:
@@ -139,20 +109,22 @@ class Campaign:
         filled = (key.casefold() for image in self.images for key, cell in image.attributes.items() if cell is not None)
         return next((column for column in filled if column in ("group", "groups")), None)
 
-    def label_rasters(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each labelled image's number, and its labels as legend positions."""
-        for image, members in self.samples.by_image():
-            own, index = self.samples[members], np.full(self.images[image].cube.shape[:2], UNLABELLED, np.int16)
-            index[own.rows, own.cols] = own.targets
-            yield image, index
+    def label_raster(self, image: int) -> Labels:
+        """The labels of one image as a raster."""
+        own, shape = self.samples[self.samples.images == image], self.images[image].cube.shape[:2]
+        index = np.full(shape, UNLABELLED, np.int16)
+        index[own.rows, own.cols] = own.targets
+        if self.group_kind != "polygon":
+            return Labels(index, self.legend)
+        polygons = np.full(shape, UNLABELLED, np.int32)
+        polygons[own.rows, own.cols] = own.groups
+        return Labels(index, self.legend, polygons, self.outlines)
 
-    def scene(self, image: int = 0) -> Scene:
+    def scene(self, image: int = 0) -> "Scene":
         """One of the images, with its labels."""
-        own, chosen = self.samples[self.samples.images == image], self.images[image]
-        index, polygons = (np.full(chosen.cube.shape[:2], UNLABELLED, kind) for kind in (np.int16, np.int32))
-        index[own.rows, own.cols], polygons[own.rows, own.cols] = own.targets, own.groups
-        labels = Labels(index, self.legend, *((polygons, self.outlines) if self.group_kind == "polygon" else ()))
-        return Scene(self.name if len(self.images) == 1 else chosen.name, chosen.cube, labels, chosen.rgb, self.masks)
+        if len(self.images) == 1:
+            return Scene(**{each.name: getattr(self, each.name) for each in fields(self)})
+        return Scene.from_rasters(self.images[image].name, [self.images[image]], [self.label_raster(image)])
 
     def column(self, name: str, samples: Samples) -> np.ndarray:
         """For each sample a number, which is equal where a column of the table or of the labels' file is."""
@@ -168,7 +140,7 @@ class Campaign:
 
     def groups_at(self, samples: Samples) -> np.ndarray:
         """The campaign's own groups of some labelled pixels, which a fold may have grouped by image or by a column."""
-        return replace(samples, ground=None).nearest(self.samples[np.isin(self.samples.images, samples.images)]).groups
+        return replace(samples, mosaics=None).nearest(self.samples[np.isin(self.samples.images, samples.images)]).groups
 
     def describe(self, samples: Samples) -> str:
         """The campaign's own group of the first of these samples, in words by which its owner can find it."""
@@ -183,7 +155,48 @@ class Campaign:
         return f"The {self.group_kind} at {place}"
 
 
-Scenes = Scene | Sequence[Scene] | Campaign
+class Scene(Campaign):
+    """A campaign of one image."""
+
+    @classmethod
+    def from_arrays(
+        cls,
+        cube: Any,
+        labels: Any,
+        *,
+        name: str = "custom",
+        names: Mapping[int, str] | None = None,
+        wavelengths: Sequence[float] | None = None,
+    ) -> Self:
+        """A rows x cols x bands array with a rows x cols array of class ids, in which ids below 1 are unlabelled."""
+        ids = np.nan_to_num(np.asarray(labels))
+        if (ids != ids.round()).any():
+            raise InputError("Class ids must be whole numbers.")
+        source = Cube.from_array(cube, wavelengths=None if wavelengths is None else tuple(map(float, wavelengths)))
+        return cls.from_labels(name, source, Labels.from_ids(ids, ids > 0, names))
+
+    @classmethod
+    def from_labels(
+        cls, name: str, cube: Cube, labels: Labels, rgb: tuple[int, int, int] | None = None, masks: Masks | None = None
+    ) -> Self:
+        if labels.index.shape != cube.shape[:2]:
+            raise InputError(f"The labels of {name} are {labels.index.shape} pixels, but its cube is {cube.shape[:2]}.")
+        return replace(cls.from_rasters(name, [Image(name, cube, cube, rgb=rgb)], [labels]), masks=masks)
+
+    @property
+    def cube(self) -> Cube:
+        return self.images[0].cube
+
+    @property
+    def rgb(self) -> tuple[int, int, int] | None:
+        return self.images[0].rgb
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self.label_raster(0)
+
+
+Scenes = Campaign | Sequence[Scene]
 
 
 def labelled_pixels(labels: Labels, positions: np.ndarray, first_polygon: int = 0) -> Samples:
@@ -200,7 +213,7 @@ def gather(
 ) -> tuple[Samples, np.ndarray]:
     """The samples of all images, in groups that are numbered from 0, and the number that each group had in `parts`.
 
-    Pixels whose group is -1 are grouped by connected region. Groups of one class that share ground become one.
+    Pixels whose group is -1 are grouped by connected region. Groups of one class that share a location become one.
     `planes` are those of `Mosaics.of`, and `kind` is that of the groups, if it is known.
     """
     grids = [image.cube.grid for image in images]
@@ -211,31 +224,16 @@ def gather(
     if kind == "specimen" and len({(grid.crs, grid.transform) for grid in grids}) == 1:
         grids = [Grid(grid.rows, grid.cols) for grid in grids]  # one place for all is the scanner's, not theirs
     places = range(len(images)) if planes is None else planes
-    samples = replace(samples, ground=Mosaics.of(grids, [places[first] for first in _originals(images)]))
+    originals = first_copies([image.source for image in images])
+    samples = replace(samples, mosaics=Mosaics.of(grids, [places[first] for first in originals]))
     groups, loose = samples.groups.copy(), samples.groups < 0
     groups[loose] = samples[loose].regions() + groups.max(initial=0) + 1
-    if samples.ground:
+    if samples.mosaics:
         cells = samples.places() * (samples.targets.max(initial=0) + 1) + samples.targets
         _, first, cell_of = np.unique(cells, return_index=True, return_inverse=True)
         groups = components(groups.max(initial=0) + 1, groups, groups[first][cell_of])[groups]
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     return replace(samples, groups=groups), samples.groups[first]
-
-
-def _originals(images: Sequence[Image]) -> list[int]:
-    """For each image, the first with the same pixels. A copy under another name shows the same ground."""
-    alike, firsts = defaultdict[object, list[int]](list), list(range(len(images)))
-    for number, image in enumerate(images if len(images) > 1 else ()):
-        if image.source.grid.crs:  # whose place is known anyway
-            continue
-        middle = image.source.grid.rows // 2
-        row = image.source.stored(slice(middle, middle + 1), slice(0, image.source.grid.cols))
-        if (row != row.flat[0]).any():
-            alike[image.source.shape, hashlib.sha256(row.tobytes()).digest()].append(number)
-    seen: dict[str, int] = {}
-    for number in (number for numbers in alike.values() if len(numbers) > 1 for number in numbers):
-        firsts[number] = seen.setdefault(CubeSample.of(images[number].source).digest, number)
-    return firsts
 
 
 def pixels_each(specimens: int) -> int:

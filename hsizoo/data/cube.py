@@ -1,7 +1,7 @@
 """An image of rows x cols x bands, read by window."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,7 +56,6 @@ class Cube:
     packing: tuple[Any, Any] | None = None  # the scale and offset that turn stored numbers into values
     scale_factor: float = 1  # a divisor that the file declares, such as 10000; it is part of `packing`
     choices: Mapping[str, Any] = field(default_factory=dict)  # the array and the band axis that were taken, by setting
-    format_1: Mapping[str, Any] = field(default_factory=dict)  # the fields that `as_format_1` replaces
     is_computed: bool = False  # whether `stored` gives new float32 arrays with NaN for nodata, which need no copy
 
     @classmethod
@@ -75,10 +74,6 @@ class Cube:
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.grid.rows, self.grid.cols, self.bands
-
-    def as_format_1(self) -> Self:
-        """The cube as a checkpoint of format 1 learnt it, without the scale factor and what sensors' sidecars add."""
-        return replace(self, **self.format_1, scale_factor=1)
 
     def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
         """A window as a new float32 array, with NaN for nodata and in bad bands."""

@@ -1,6 +1,5 @@
 """A scene's classes, and its labels as a raster."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -69,11 +68,6 @@ class Labels:
     legend: Legend
     polygons: np.ndarray | None = None  # rows x cols: the number of the shape that labelled each pixel, if any did
     outlines: np.ndarray | None = None  # by that number, the digests that identify the shape
-
-    @property
-    def digest(self) -> str:
-        """Tells a report that a label file was edited between two runs."""
-        return hashlib.sha256(np.ascontiguousarray(self.index, "<i2").data).hexdigest()
 
     @classmethod
     def from_ids(cls, ids: np.ndarray, labelled: np.ndarray, names: Mapping[int, str] | None = None) -> Self:

@@ -18,7 +18,7 @@ _NUDGE = 1e-3  # of a pixel, so that rounding errors cannot tip centres that lie
 
 @dataclass(frozen=True, eq=False)
 class Mosaics:
-    """Images that overlap or adjoin form a site. A site's cells are the pixels of its coarsest image.
+    """Images that overlap or adjoin form one site, whose cells are the pixels of its coarsest image.
 
     A polynomial of the second degree takes each image's pixels to those cells. That is exact within one CRS, and
     good to a fraction of a pixel between two.

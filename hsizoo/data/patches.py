@@ -1,8 +1,8 @@
 """Patches gathered on demand from one copy of their surroundings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,12 +11,20 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from hsizoo.data.cube import Cube
-from hsizoo.data.pixels import by_window
+from hsizoo.data.pixels import Window, windows_at
 from hsizoo.data.samples import Samples
 from hsizoo.data.tiles import Tiler
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, check_range
 
 PATCH_PIXELS = 2**18  # the most that `PatchDataset.apply` sends through a network at once as patches
+
+MAX_PATCH = 127
+
+
+def check_patch(patch: int, name: str = "model.patch") -> None:
+    check_range(name, patch, at_least=1, at_most=MAX_PATCH, whole=True)
+    if patch % 2 == 0:
+        raise InputError(f"{name} must be odd, so that the patch has a centre pixel, not {patch}.")
 
 
 def gather(spectra: Tensor, starts: Tensor) -> Tensor:
@@ -41,20 +49,6 @@ def augment(patches: Tensor) -> Tensor:
     for coin, mirror in zip(coins, (lambda x: x.flip(1), lambda x: x.flip(2), lambda x: x.mT), strict=True):
         places = mirror(places).where(coin, places)
     return F.embedding(places, patches.flatten(0, 2))
-
-
-class Window(NamedTuple):
-    """A part of a cube, with the samples that lie in it."""
-
-    cube: Cube
-    rows: slice
-    cols: slice
-    centres: Tensor  # (n, 2): their rows and columns in the window
-    numbers: np.ndarray
-
-    def size(self, side: int) -> tuple[int, int]:
-        """With the margin of patches that have this side."""
-        return self.rows.stop - self.rows.start + side - 1, self.cols.stop - self.cols.start + side - 1
 
 
 class PatchDataset(Dataset[tuple[Tensor, Tensor]]):
@@ -99,10 +93,11 @@ class PatchDataset(Dataset[tuple[Tensor, Tensor]]):
         Samples that lie close together share one pass over their window.
         """
         side, outputs, numbers = 2 * self.tiler.margin + 1, [], []
-        for window in self._windows():
-            rows, cols = window.size(side)
+        for window in windows_at(self.cubes, self.samples):
+            rows, cols = (size + side - 1 for size in window.shape)
             if rows * cols <= len(window.numbers) * side**2 // 2:  # a patch shrinks with each layer, so it counts half
-                outputs.append(network(self._whole(window)[None])[0][window.centres[:, 0], window.centres[:, 1]])
+                image = network(self.tiler.read_around_samples(window)[None])[0]
+                outputs.append(image[window.centres[:, 0], window.centres[:, 1]])
             else:
                 spectra, starts = self._needed(window)
                 batches = starts.split(max(PATCH_PIXELS // side**2, 1))
@@ -123,7 +118,7 @@ class PatchDataset(Dataset[tuple[Tensor, Tensor]]):
     def _held(self) -> tuple[Tensor, Tensor, Tensor]:
         """The pixels that some patch needs, `gather`'s starts for each sample, and the targets."""
         kept, starts, numbers, held = [], [], [], 0
-        for window in self._windows():
+        for window in windows_at(self.cubes, self.samples):
             spectra, own = self._needed(window)
             kept.append(spectra.to(self.device))
             starts.append(own.to(self.device) + held)
@@ -132,29 +127,14 @@ class PatchDataset(Dataset[tuple[Tensor, Tensor]]):
         spectra, order = torch.cat(kept), np.concatenate(numbers).argsort()
         return spectra, torch.cat(starts)[order], torch.as_tensor(self.samples.targets, device=spectra.device)
 
-    def _windows(self) -> Iterator[Window]:
-        for cube, (rows, cols), numbers in by_window(self.cubes, self.samples):
-            centres = np.stack([self.samples.rows[numbers] - rows.start, self.samples.cols[numbers] - cols.start], 1)
-            yield Window(cube, rows, cols, torch.from_numpy(centres).long(), numbers)
-
-    def _whole(self, window: Window) -> Tensor:
-        """The window's values with their margin."""
-        values, valid = self.tiler.read(window.cube, window.rows, window.cols)
-        if not valid[window.centres[:, 0], window.centres[:, 1]].all():
-            raise InputError("Some labelled pixels lack data in bands that the model uses.")
-        return values
-
     def _needed(self, window: Window) -> tuple[Tensor, Tensor]:
         """The pixels of a window that some patch needs, and `gather`'s starts for its samples."""
         from scipy.ndimage import maximum_filter
 
         side = 2 * self.tiler.margin + 1
-        centres = np.zeros(window.size(side), bool)
-        centres[tuple(window.centres.numpy().T + self.tiler.margin)] = True
-        needed = maximum_filter(centres, side, mode="constant")
-        spectra = self.tiler.read_some(window.cube, window.rows, window.cols, needed)
-        if spectra is None:  # gaps are filled from the pixels around them
-            spectra = self._whole(window)[torch.from_numpy(needed)]
+        needed = maximum_filter(np.pad(window.mask(), self.tiler.margin), side, mode="constant")
+        spectra = self.tiler.read_needed(window, needed)
         # Dropping the pixels that no patch needs leaves each patch's rows unbroken.
         positions = torch.from_numpy(needed.cumsum() - 1)
-        return spectra, positions[row_starts(window.centres, side, needed.shape[1])].to(spectra.device)
+        starts = row_starts(torch.from_numpy(window.centres), side, needed.shape[1])
+        return spectra, positions[starts].to(spectra.device)

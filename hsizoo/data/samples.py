@@ -28,7 +28,7 @@ class Samples:
     images: np.ndarray  # counted from 0
     groups: np.ndarray  # equal for the samples of one polygon, region, image or specimen
     located: bool = True
-    ground: Mosaics | None = None  # set where some of the images overlap or adjoin
+    mosaics: Mosaics | None = None  # set where some of the images overlap or adjoin
 
     @classmethod
     def at(cls, rows: np.ndarray, cols: np.ndarray, targets: np.ndarray) -> Self:
@@ -50,8 +50,8 @@ class Samples:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         columns: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
-        ground = next((part.ground for part in parts if part.ground), None)
-        return replace(parts[0], **columns, located=all(part.located for part in parts), ground=ground)
+        mosaics = next((part.mosaics for part in parts if part.mosaics), None)
+        return replace(parts[0], **columns, located=all(part.located for part in parts), mosaics=mosaics)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -84,20 +84,20 @@ class Samples:
         images, starts = np.unique(self.images[order], return_index=True)
         return zip(images.tolist(), np.split(order, starts[1:]), strict=False)
 
-    def on_ground(self) -> Self:
+    def in_mosaics(self) -> Self:
         """The samples as if images that overlap or adjoin were one mosaic."""
-        if self.ground is None:
+        if self.mosaics is None:
             return self
-        sites, rows, cols = self.ground.place(self.images, self.rows, self.cols)
-        return replace(self, images=sites, rows=rows, cols=cols, ground=None)
+        sites, rows, cols = self.mosaics.place(self.images, self.rows, self.cols)
+        return replace(self, images=sites, rows=rows, cols=cols, mosaics=None)
 
     def places(self) -> np.ndarray:
-        """A number for each sample, which is equal for samples on the same ground."""
-        return _flattened(self.on_ground())[0]
+        """A number for each sample, which is equal for samples at the same location."""
+        return _flattened(self.in_mosaics())[0]
 
     def regions(self) -> np.ndarray:
         """Number the regions of samples that share a class and touch on the ground, at a side or a corner."""
-        places, stride = _flattened(self.on_ground())
+        places, stride = _flattened(self.in_mosaics())
         classes = self.targets.max(initial=0) + 1
         cells, cell_of = np.unique(places * classes + self.targets, return_inverse=True)
         pairs = []
@@ -107,28 +107,32 @@ class Samples:
             pairs.append([touching, found[touching]])
         return components(len(cells), *np.concatenate(pairs, axis=1))[cell_of]
 
+    def among(self, other: Self) -> np.ndarray:
+        """For each sample, whether `other` has the very same pixel of the same image."""
+        places = _flattened(self + other)[0]
+        return np.isin(places[: len(self)], places[len(self) :])
+
     def near(self, other: Self, radius: int) -> np.ndarray:
         """For each sample, whether one of `other` is at most `radius` rows and columns away.
 
-        That may be in its own image, or on the same ground in another.
+        That may be in its own image, or at the same location in another.
         """
         reach = radius if self.located and other.located else 0
         found = _within(self, other, reach)
-        if self.ground and other.ground:
-            found[~found] = _within(self[~found].on_ground(), other.on_ground(), reach)
+        if self.mosaics and other.mosaics:
+            found[~found] = _within(self[~found].in_mosaics(), other.in_mosaics(), reach)
         return found
 
     def nearest(self, other: Self) -> Self:
         """For each sample, the closest one of `other`: from its own image or mosaic, if `other` has any there."""
-        pair = (self.on_ground(), other.on_ground()) if self.ground and other.ground else (self, other)
+        pair = (self.in_mosaics(), other.in_mosaics()) if self.mosaics and other.mosaics else (self, other)
         return other[_query(*pair)[1]]
 
 
 def _within(ours: Samples, theirs: Samples, reach: int) -> np.ndarray:
     if reach:
         return np.isfinite(_query(ours, theirs, p=np.inf, distance_upper_bound=reach + 0.5)[0])
-    places = _flattened(ours + theirs)[0]
-    return np.isin(places[: len(ours)], places[len(ours) :])
+    return ours.among(theirs)
 
 
 def _query(ours: Samples, theirs: Samples, **options: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """A cube cut into tiles, each preprocessed and surrounded by the margin that a model needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hsizoo.data.cube import Cube, windows
-from hsizoo.data.pixels import stored_pixels
+from hsizoo.data.cube import Cube
+from hsizoo.data.pixels import Window, stored_pixels
+from hsizoo.errors import InputError
 
 Border = Literal["zeros", "mirror"]
 
@@ -31,59 +32,61 @@ class Tile:
 
 @dataclass(frozen=True)
 class Tiler:
+    """Reads windows as a model needs them: preprocessed, with a margin, and with gaps filled from their neighbours."""
+
     preprocess: Callable[[np.ndarray], Tensor]  # must turn a pixel without data into a non-finite one
     margin: int
     border: Border = "zeros"  # what lies beyond the scene's edge, after preprocessing
 
-    def tiles(self, cube: Cube, wanted: np.ndarray | None = None) -> Iterator[Tile]:
-        for rows, cols in windows(cube, wanted):
-            values, valid = self.read(cube, rows, cols)
-            if wanted is not None:
-                valid &= torch.as_tensor(wanted[rows, cols], device=valid.device)
-            yield Tile(rows, cols, values, valid)
-
-    def read(self, cube: Cube, rows: slice, cols: slice) -> tuple[Tensor, Tensor]:
-        """A window's values with their margin, and which of its own pixels hold data."""
-        margin = self.margin
+    def read(self, cube: Cube, rows: slice, cols: slice) -> Tile:
+        """A whole window. All its pixels that hold data are wanted."""
         # A gap in the margin is filled from up to one margin further out, or tiles would show seams.
-        for reach in sorted({margin, 2 * margin}):
+        for reach in sorted({self.margin, 2 * self.margin}):
             down, across = _grow(rows, reach, cube.grid.rows), _grow(cols, reach, cube.grid.cols)
             values = self.preprocess(cube.read(down, across))
             valid = values.sum(-1).isfinite()
             if valid.all():
                 break
         else:
-            values = _fill_gaps(values, valid, margin)
+            values = _fill_gaps(values, valid, self.margin)
+        source_rows, blank_rows = self._with_margin(rows, cube.grid.rows)
+        source_cols, blank_cols = self._with_margin(cols, cube.grid.cols)
+        places = (source_rows[:, None] - down.start) * valid.shape[1] + source_cols - across.start
+        if not np.array_equal(places.ravel(), np.arange(valid.numel())):
+            values = F.embedding(torch.as_tensor(places, device=values.device), values.flatten(0, 1))
+            values[blank_rows], values[:, blank_cols] = 0, 0
+        return Tile(rows, cols, values.contiguous(), valid[_within(rows, down), _within(cols, across)])
 
-        inner = _grow(rows, margin, cube.grid.rows), _grow(cols, margin, cube.grid.cols)
-        values = values[_within(inner[0], down), _within(inner[1], across)]
-        padding = [
-            (margin - (asked.start - held.start), margin - (held.stop - asked.stop))
-            for asked, held in zip((rows, cols), inner, strict=True)
-        ]
-        return self._pad(values, padding), valid[_within(rows, down), _within(cols, across)]
+    def read_needed(self, window: Window, needed: np.ndarray) -> Tensor:
+        """The values (pixels, channels) that `read` gives at the `needed` places of a window with its margin.
 
-    def read_some(self, cube: Cube, rows: slice, cols: slice, needed: np.ndarray) -> Tensor | None:
-        """`read`'s values at the `needed` places of a window with its margin, row by row. None if any is a gap."""
-        places, is_inside = [], np.ones(np.count_nonzero(needed), bool)
-        for span, size, offsets in zip((rows, cols), cube.shape, needed.nonzero(), strict=False):
-            line = np.arange(span.start - self.margin, span.stop + self.margin)
-            is_inside &= ((line >= 0) & (line < size))[offsets]
-            places.append(np.minimum(line % (2 * size), (-1 - line) % (2 * size))[offsets])  # mirrored at the edges
-        values = self.preprocess(cube.decode(stored_pixels(cube, places[0], places[1], self.margin))[None])[0]
+        Only those pixels are read and preprocessed, unless one is a gap, which is filled from the pixels around it.
+        """
+        cube, (down, across) = window.cube, needed.nonzero()
+        source_rows, blank_rows = self._with_margin(window.rows, cube.grid.rows)
+        source_cols, blank_cols = self._with_margin(window.cols, cube.grid.cols)
+        stored = stored_pixels(cube, source_rows[down], source_cols[across], self.margin)
+        values = self.preprocess(cube.decode(stored)[None])[0]
         if not values.sum(-1).isfinite().all():
-            return None
-        if self.border == "zeros":
-            values[torch.as_tensor(~is_inside, device=values.device)] = 0
+            return self.read_around_samples(window)[torch.from_numpy(needed)]
+        values[blank_rows[down] | blank_cols[across]] = 0
         return values
 
-    def _pad(self, values: Tensor, padding: list[tuple[int, int]]) -> Tensor:
-        if not np.any(padding):
-            return values.contiguous()
-        if self.border == "zeros":
-            return F.pad(values, (0, 0, *padding[1], *padding[0]))
-        mirrored = np.pad(np.arange(values.shape[:2].numel()).reshape(values.shape[:2]), padding, mode="symmetric")
-        return F.embedding(torch.as_tensor(mirrored, device=values.device), values.flatten(0, 1))
+    def read_around_samples(self, window: Window) -> Tensor:
+        """The values of a whole window with its margin. Its samples must hold data."""
+        tile = self.read(window.cube, window.rows, window.cols)
+        if not tile.wanted[window.centres[:, 0], window.centres[:, 1]].all():
+            raise InputError("Some labelled pixels lack data in bands that the model uses.")
+        return tile.values
+
+    def _with_margin(self, span: slice, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The border rule. For each line of a span and its margin: the image's line to read, and whether to zero it.
+
+        Beyond the edge the image is mirrored, with the edge line repeated.
+        """
+        lines = np.arange(span.start - self.margin, span.stop + self.margin)
+        mirrored = np.minimum(lines % (2 * size), (-1 - lines) % (2 * size))
+        return mirrored, (mirrored != lines) & (self.border == "zeros")
 
 
 def _grow(span: slice, by: int, size: int) -> slice:
@@ -97,7 +100,7 @@ def _within(inner: slice, outer: slice) -> slice:
 def _fill_gaps(values: Tensor, valid: Tensor, reach: int) -> Tensor:
     """Give each gap within `reach` of data the spectrum of a nearest valid pixel, and the others zeros.
 
-    To a model, a neighbour that repeats the ground beside it is far less strange than a blank one.
+    To a model, a neighbour that repeats the pixel beside it is far less strange than a blank one.
     """
     numbers = torch.arange(valid.numel(), device=valid.device, dtype=torch.float32).view_as(valid)
     source = numbers.where(valid, -1)[None]

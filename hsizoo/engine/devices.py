@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import Trainer
 from lightning.pytorch.accelerators import CPUAccelerator
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor
@@ -33,18 +33,6 @@ SHARE = 0.95  # of the card's free memory, where its driver would otherwise spil
 STEP_OVER_ACTIVATIONS = 3
 ENOUGH = 15 * 2**30  # bytes, in which every default recipe fits
 PROBED = 2  # samples
-
-
-class NameDevice(Callback):
-    """Names the device once for a run, however many fits that has."""
-
-    def __init__(self, chosen: bool) -> None:
-        self.chosen, self.named = chosen, False
-
-    def setup(self, trainer: Trainer, model: LightningModule, stage: str) -> None:
-        if not self.named:
-            start_on(trainer.strategy.root_device, "Training", self.chosen)
-        self.named = True
 
 
 def start_on(device: torch.device, work: str, chosen: bool) -> None:
@@ -125,13 +113,13 @@ def card_bytes(device: torch.device) -> float:
     return share * torch.cuda.get_device_properties(device).total_memory
 
 
-def fit_batch_to_card(model: Any, device: torch.device) -> bool:
-    """Halve a default batch and accumulate twice as many, until a step fits. Returns whether the recipe changed."""
+def fit_batch_to_card(model: Any, device: torch.device) -> None:
+    """Halve a default batch and accumulate twice as many, until a step fits."""
     recipe, default = model.recipe, getattr(type(model), "recipe", None)
     if device.type != "cuda" or model.is_small or not model.takes_steps:
-        return False
+        return
     if recipe.batch_size != getattr(default, "batch_size", None) or (budget := card_bytes(device)) >= ENOUGH:
-        return False
+        return
     sample = STEP_OVER_ACTIVATIONS * activation_bytes(model)
     if recipe.mixed_precision and has_bfloat16(device):
         sample *= 0.6  # batch norm and the sorts keep some of their tensors wider
@@ -139,7 +127,7 @@ def fit_batch_to_card(model: Any, device: torch.device) -> bool:
     while size * sample > budget and size % 2 == 0 and size > 2:
         size //= 2
     if size == recipe.batch_size:
-        return False
+        return
     smaller = {"batch_size": size, "accumulate": recipe.accumulate * recipe.batch_size // size}
     log.warning(
         "A batch of %d would not fit the card's %.1f GB, so training takes model.batch_size=%d model.accumulate=%d.",
@@ -149,7 +137,6 @@ def fit_batch_to_card(model: Any, device: torch.device) -> bool:
     )
     model.recipe = replace(recipe, **smaller)
     model.hparams.update(smaller)
-    return True
 
 
 def activation_bytes(model: Any) -> float:

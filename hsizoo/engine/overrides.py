@@ -1,4 +1,4 @@
-"""Whether anything of the user's could tell a shortcut from the stock way."""
+"""Finds the overrides, hooks and callbacks of a user that a shortcut would skip."""
 
 from collections.abc import Iterator
 from types import FunctionType
@@ -19,8 +19,6 @@ from torch import nn
 from hsizoo.engine.compat import has_hooks, saves_between_steps
 
 LIBRARIES = {"builtins", "torch", "lightning"}
-# Code that mentions one of these may do something else at each step, which a replayed graph would not.
-TRAINER_STATE = {"trainer", "current_epoch", "global_step", "log", "log_dict", "logger"}
 STEP_HOOKS = (
     *("on_train_batch_start", "on_before_zero_grad", "on_before_backward", "on_after_backward"),
     *("on_before_optimizer_step", "on_train_batch_end"),
@@ -48,21 +46,23 @@ def overrides(model: nn.Module, shortcut: str, *methods: str) -> bool:
     return True
 
 
-def has_plain_steps(model: LightningModule) -> bool:
-    """Whether a training step is the zoo's own, or its class vouches that it is the same tensor code every time."""
+def own_code_in_step(model: LightningModule) -> str | None:
+    """What of the user's takes part in a training step, if anything.
+
+    A class with `plain_steps` vouches that its methods are the same tensor code at every step, but a Lightning hook of
+    its own still has to be called.
+    """
     if is_hooked(model):
-        return False
+        return "a layer has a hook, or is compiled"
     vouched = getattr(model, "plain_steps", False)
-    for kind in {kind for layer in model.modules() for kind in type(layer).__mro__}:
+    for kind in dict.fromkeys(kind for layer in model.modules() for kind in type(layer).__mro__):
         for name, function in _methods(kind):
-            own = package_of(function) not in LIBRARIES | {"hsizoo"}
             is_hook = name != "forward" and issubclass(kind, LightningModule) and hasattr(LightningModule, name)
-            in_model_file = issubclass(kind, LightningModule) and not function.__module__.startswith("hsizoo.engine")
-            if (own and not vouched) or (
-                in_model_file and (is_hook or TRAINER_STATE & set(function.__code__.co_names))
-            ):
-                return False
-    return True
+            if is_hook and not function.__module__.startswith("hsizoo.engine"):
+                return f"{kind.__name__} overrides Lightning's {name}"
+            if not vouched and package_of(function) not in LIBRARIES | {"hsizoo"}:
+                return f"{kind.__name__}.{name} is your own code, and the model does not set plain_steps = True"
+    return None
 
 
 def watches_steps(callback: Callback) -> bool:

@@ -29,7 +29,7 @@ def leakage(train: Samples, test: Samples, margin: int) -> dict[str, Any] | None
 def fold_leakage(fold: SceneDataModule, margin: int) -> Leakage:
     split, campaign = fold.split, fold.campaign
     learnt = split.train + split.val
-    known = learnt + fold.parent.seen if fold.parent and fold.parent.seen else learnt
+    known = learnt + fold.seen_before if fold.seen_before else learnt
     if not len(split.test) or not (figures := leakage(known, split.test, margin)):
         return None
     if "count" in fold.folds.findings:  # the samples' groups are those that were held out

@@ -166,7 +166,7 @@ class Novelty(nn.Module):
     @torch.no_grad()
     def of_tile(self, cube: Cube, tile: Tile) -> Tensor:
         """The novelty of the wanted pixels of a tile of a matched cube, row by row."""
-        values, _ = self.to(tile.wanted.device).tiler.read(cube, tile.rows, tile.cols)
+        values = self.to(tile.wanted.device).tiler.read(cube, tile.rows, tile.cols).values
         return self.gaussians(self.codes(values[None])[0][tile.wanted])
 
     @torch.no_grad()
@@ -179,7 +179,7 @@ class Novelty(nn.Module):
             strips = [slice(top, top + STRIP_ROWS) for top in tops]
         novel = []
         for strip, left in product(strips, range(0, cols, STRIP_COLS)):
-            values, valid = self.tiler.read(cube, strip, slice(left, min(left + STRIP_COLS, cols)))
-            if valid.any():
-                novel.append(self.gaussians(self.codes(values[None])[0][valid]) > 1)
+            tile = self.tiler.read(cube, strip, slice(left, min(left + STRIP_COLS, cols)))
+            if tile.wanted.any():
+                novel.append(self.gaussians(self.codes(tile.values[None])[0][tile.wanted]) > 1)
         return float(torch.cat(novel).float().mean()) if novel else None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hsizoo.data.cache import CubeCache
 from hsizoo.data.campaign import Campaign, Image, Scene, pixels_each, pixels_of
 from hsizoo.data.samples import Samples
 from hsizoo.errors import InputError, check_range
@@ -59,8 +60,10 @@ def open_campaign(
     ignore: Iterable[int | str] | None = None,
     names: Names | None = None,
     colours: Mapping[int | str, Any] | Sequence[Any] | None = None,
+    cache: CubeCache | None = None,
 ) -> Campaign:
     """The settings are those of `data=custom`. Each of the `Paths` is a file, a folder, a glob or a list."""
+    cache = cache or CubeCache()
     of_cubes = {"variable": variable, "band_axis": band_axis, "nodata": nodata, "wavelengths": wavelengths}
     of_labels = LabelSettings(
         variable=labels_variable, column=column, layer=layer, unlabelled=unlabelled, ignore=ignore or (), names=names
@@ -77,19 +80,21 @@ def open_campaign(
     if spectra is None:
         if spectra_scale is not None:
             raise InputError("data.spectra_scale needs data.spectra.")
-        opener = ImageOpener(of_cubes, keep, keeps_many=len(entries) > 1)
+        opener = ImageOpener(of_cubes, keep, cache=cache if len(entries) > 1 else None)
         campaign = _of_images(entries, rows, opener, of_labels, specimen_pixels)
     else:
         if not isinstance(labels, str | Path | None):
             raise InputError("With data.spectra, data.labels is one table or array of their classes.")
-        opener = ImageOpener({"nodata": nodata}, keep, keeps_many=len(entries) > 1)
+        opener = ImageOpener({"nodata": nodata}, keep, cache=cache if len(entries) > 1 else None)
         listed = read_spectra(spectra, labels, labels_variable, of_cubes)
         values = listed.cube if spectra_scale is None else scaled(listed.cube, spectra_scale, "data.spectra_scale")
         first = Image(stem(Path(spectra)), values if keep is None else within(values, keep), listed.cube)
         campaign = _of_spectra(listed, [first, *map(opener.open, entries)], of_labels)
     opener.report_masks()
     name = campaign.name if name is None else str(name)
-    return replace(campaign, name=name, waived=waived, legend=recoloured(campaign.legend, colours, "data.colours"))
+    return replace(
+        campaign, name=name, waived=waived, cache=cache, legend=recoloured(campaign.legend, colours, "data.colours")
+    )
 
 
 def _of_spectra(listed: Spectra, images: list[Image], settings: LabelSettings) -> Campaign:

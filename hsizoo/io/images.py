@@ -1,7 +1,6 @@
 """The cubes of a manifest, opened with their references and masks."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hsizoo.data.cache import Shelf, read_once
+from hsizoo.data.cache import CubeCache, in_memory_if_small
 from hsizoo.data.campaign import Image
 from hsizoo.data.cube import Cube, Grid
 from hsizoo.errors import InputError
@@ -27,14 +26,14 @@ log = logging.getLogger(__name__)
 
 
 class ImageOpener:
-    """`settings` are those of `open_cube`. With `keeps_many`, the images hold no file open (see `Shelf`)."""
+    """`settings` are those of `open_cube`. With a `cache`, the images hold no file open."""
 
     def __init__(
-        self, settings: Mapping[str, Any], keep: Sequence[Any] | None = None, *, keeps_many: bool = False
+        self, settings: Mapping[str, Any], keep: Sequence[Any] | None = None, *, cache: CubeCache | None = None
     ) -> None:
         self.settings, self.keep = settings, keep
         self.bands, self.prefix = settings.get("bands"), settings.get("setting_prefix", "data.")
-        self.shelves = defaultdict[str, Shelf](Shelf) if keeps_many else None
+        self.cache = cache
         self.shapes = lru_cache(maxsize=2)(lambda path: SharedShapes(read_features(path)))
         self.pixels = np.zeros(2, np.int64)  # of the cubes that have a mask: those kept, and all
         self.last_is_masked_away = False
@@ -69,7 +68,7 @@ class ImageOpener:
         )
 
     def _opened(self, role: str, reopen: Callable[[], Cube]) -> Cube:
-        return read_once(reopen()) if self.shelves is None else self.shelves[role].put(reopen(), reopen)
+        return self.cache.without_open_file(reopen, role) if self.cache else in_memory_if_small(reopen())
 
     def _reference(self, role: str, path: Path | None, cube: Cube) -> Cube | None:
         if path is None:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from hsizoo.engine.method import Method
+from hsizoo.engine.method import METHODS, Method
 from hsizoo.engine.overrides import package_of
 from hsizoo.errors import InputError, check_choice
 
@@ -13,7 +13,7 @@ def methods() -> dict[str, type[Method]]:
     """The zoo's methods, and any that the program has defined itself, by name."""
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         importlib.import_module(module.name)
-    return dict(Method.by_name)
+    return dict(METHODS)
 
 
 def create_model(name: str, bands: int, classes: int, **settings: Any) -> Method:

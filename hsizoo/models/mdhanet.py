@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hsizoo.data.patches import MAX_PATCH
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.dhogsa import DHOGSA
 from hsizoo.layers.mdfe import MDFE, WIDTH, channels_first, channels_last, norm_relu, spatial, spectral
 from hsizoo.layers.preprocess import PCA
-from hsizoo.models.patch import MAX_PATCH, PatchMethod
+from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
 
 POOL = 7  # the side of the head's max pool

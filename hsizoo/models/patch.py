@@ -6,20 +6,12 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from hsizoo.data.patches import check_patch
 from hsizoo.engine.method import Method
-from hsizoo.errors import InputError, check_range
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.recipe import Recipe
 
-MAX_PATCH = 127
-
 Maps = tuple[Tensor, ...]
-
-
-def check_patch(patch: int) -> None:
-    check_range("model.patch", patch, at_least=1, at_most=MAX_PATCH, whole=True)
-    if patch % 2 == 0:
-        raise InputError(f"model.patch must be odd, so that the patch has a centre pixel, not {patch}.")
 
 
 class PatchMethod(Method):

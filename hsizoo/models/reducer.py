@@ -15,8 +15,8 @@ from hsizoo.data.cube import Cube
 from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.patches import PatchDataset
 from hsizoo.data.samples import Samples
-from hsizoo.data.splits.rules import FLOOR, at_most, balanced_size
-from hsizoo.engine.predictor import outputs_at
+from hsizoo.data.splits.parts import FLOOR, at_most, balanced_size
+from hsizoo.engine.predictor import Predictor
 from hsizoo.errors import check_choice, check_range
 from hsizoo.layers.batches import map_batches
 from hsizoo.layers.classifiers import Fitted
@@ -109,7 +109,7 @@ class Reducer(PatchMethod):
         def classify(codes: Tensor) -> Tensor:
             return torch.stack([head(codes).argmax(1) for head in heads.values()], 1)
 
-        predicted = outputs_at(self, cubes, samples, of_features=classify).astype(np.int64)
+        predicted = Predictor(self).outputs_at(cubes, samples, of_features=classify).astype(np.int64)
         own = self._fit_seconds.get(self.classifier, 0)
         return {kind: (predicted[:, place], self._fit_seconds[kind] - own) for place, kind in enumerate(heads)}
 

@@ -7,80 +7,86 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hsizoo.data.cube import Cube
-from hsizoo.errors import InputError, check_choice, check_range
+from hsizoo.errors import InputError, Setting, check_choice, check_range
 from hsizoo.preprocessing.nodata import FEWEST_PIXELS, screened
 from hsizoo.preprocessing.radiometry import UNCHANGED, Comparison, Radiometry, gains
 from hsizoo.preprocessing.statistics import CubeSample
-from hsizoo.recognition.spectra import CubeChecksums, anchors_each, checksums_of
+from hsizoo.recognition.cubes import CubeChecksums, checksums_each
+from hsizoo.recognition.spectra import checksums_of
 
 log = logging.getLogger(__name__)
 
 MAX_MAGNITUDE_RATIO = 30  # water and bright soil differ by less than this, common units by more
-NOTABLE_MISFIT = 5  # other ground in the same flight stays below this
-_AS_IT_IS = "match=false uses it as it is."
-_REVERSED = (
-    "The input's bands seem to be in the reverse order of the training scene's. Give wavelengths= in the order of "
-    f"the file, or save it with its bands reversed. {_AS_IT_IS}"
+NOTABLE_MISFIT = 5  # other land cover in the same flight stays below this
+AS_IT_IS = "match=false uses it as it is."
+REVERSED = (
+    "The input's bands seem to be in the reverse order of the training scene's. Give ",
+    Setting("wavelengths"),
+    f"= in the order of the file, or save it with its bands reversed. {AS_IT_IS}",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """A cube in a sensor's bands, before and after its radiometric correction."""
+    """A cube in a model's bands, before and after its radiometric correction."""
 
     cube: Cube
     spectra: np.ndarray  # a quick sample, before the correction
     correction: np.ndarray = field(default_factory=UNCHANGED.copy)
 
     def lighter(self, cubes: int) -> "Match":
-        """With only the spectra that its anchors need, as one of so many `cubes`."""
-        return replace(self, spectra=self.spectra[:: len(self.spectra) // anchors_each(cubes) + 1].copy())
+        """The same with only the spectra whose checksums a model keeps, if it has so many training `cubes`."""
+        return replace(self, spectra=self.spectra[:: len(self.spectra) // checksums_each(cubes) + 1].copy())
 
 
 @dataclass(frozen=True, eq=False)
 class InputSpec:
+    """What a model expects of its input: the band centres, the unit and the radiometry of its training scene."""
+
     wavelengths: tuple[float, ...] | None  # nm
     magnitude: float  # see CubeSample.magnitude
     usual: np.ndarray | None = None  # 2 x bands: the range of most of the training scene's values
     radiometry: Radiometry | None = None  # None for a scene of too few pixels or bands
-    anchors: Sequence[CubeChecksums] = ()  # of each training cube
-    of_format_1: bool = False  # whether it learnt files as they were read then, without their scale factors
+    training_cubes: Sequence[CubeChecksums] = ()
 
     def match(self, cube: Cube, used: np.ndarray, scale: float | None = None, match: bool = True) -> Cube:
-        """`cube` times `scale`, in this sensor's bands and radiometry, or an error that says why it does not fit.
+        """`cube` times `scale`, in these bands and this radiometry, or an error that says why it does not fit.
 
         `used` flags the bands that the model reads. Without `match`, the radiometry is neither checked nor corrected.
         """
         return self.find(cube, used, scale, match).cube
 
     def find(
-        self, cube: Cube, used: np.ndarray, scale: float | None = None, match: bool = True, *, any_ground: bool = False
+        self,
+        cube: Cube,
+        used: np.ndarray,
+        scale: float | None = None,
+        match: bool = True,
+        *,
+        any_land_cover: bool = False,
     ) -> Match:
-        """As `match`. With `any_ground`, as in fine-tuning, the cube need not resemble the training scene."""
+        """As `match`. With `any_land_cover`, as in fine-tuning, the cube need not resemble the training scene."""
         check_choice("match", match, (True, False))
         found = self.in_bands(cube, used, scale)
         if not match or not len(spectra := found.spectra[:, used]):
             return found
         name = cube.files[0].name if cube.files else "The input"
-        known = self._recognise(spectra)
+        known = self.training_cube_of(spectra)
         comparison = None if known or not self.radiometry else self.radiometry.compare(spectra)
         correction = known.correction if known else comparison.correction if comparison else UNCHANGED
         if not known:
             if scale is None:
                 self._check_unit(magnitude_after(spectra, correction))
             if comparison:
-                self._judge(name, comparison, spectra, any_ground)
-            elif self.of_format_1 and self.usual is not None and not any_ground:
-                _check_usual(spectra, self.usual[:, used], has_unit=scale is not None)
+                self._judge(name, comparison, spectra, any_land_cover)
         if (correction != UNCHANGED).any():
-            log.warning("%s is multiplied by %s, to fit the training scene. %s", name, describe(correction), _AS_IT_IS)
+            log.warning("%s is multiplied by %s, to fit the training scene. %s", name, describe(correction), AS_IT_IS)
         return corrected(found, used, correction)
 
     def in_bands(self, cube: Cube, used: np.ndarray, scale: float | None = None) -> Match:
         """`cube`, screened, resampled and times `scale`."""
         if scale is not None:
-            check_range("scale", scale, above=0)
-        cube = self._as_learnt(cube) if self.of_format_1 else cube
+            check_range(Setting("scale"), scale, above=0)
         ours, theirs = self._centres(cube, len(used))
         cube, sample = screened(cube)
         same_bands = len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=0, atol=_spacing(ours) / 10)
@@ -106,25 +112,9 @@ class InputSpec:
         )
         return Match(resampled, sample.spectra[:, present] @ weights)
 
-    def _as_learnt(self, cube: Cube) -> Cube:
-        """The cube as it is read now or as it was read then, whichever is nearer in its wavelengths and its unit."""
-        if not cube.format_1:
-            return cube
-
-        def distance(reading: Cube) -> tuple[float, float]:
-            centres = (
-                np.mean(reading.wavelengths) / np.mean(self.wavelengths)
-                if reading.wavelengths and self.wavelengths
-                else 1
-            )
-            magnitude = CubeSample.of(reading, quick=True).magnitude or self.magnitude
-            return abs(round(np.log10(centres))), abs(round(np.log(magnitude / self.magnitude), 1))
-
-        return min(cube, cube.as_format_1(), key=distance)
-
-    def _recognise(self, spectra: np.ndarray) -> CubeChecksums | None:
+    def training_cube_of(self, spectra: np.ndarray) -> CubeChecksums | None:
         checksums = checksums_of(spectra)
-        return next((each for each in self.anchors if each.recognise(checksums)), None)
+        return next((each for each in self.training_cubes if each.recognise(checksums)), None)
 
     def is_reversed(self, spectra: np.ndarray, comparison: Comparison) -> bool:
         if not self.radiometry or comparison.misfit < NOTABLE_MISFIT:
@@ -138,16 +128,16 @@ class InputSpec:
             and not reverse.is_foreign
         )
 
-    def _judge(self, name: str, comparison: Comparison, spectra: np.ndarray, any_ground: bool) -> None:
+    def _judge(self, name: str, comparison: Comparison, spectra: np.ndarray, any_land_cover: bool) -> None:
         if self.is_reversed(spectra, comparison):
-            raise InputError(_REVERSED)
-        if any_ground:
+            raise InputError(*REVERSED)
+        if any_land_cover:
             return
         if comparison.is_foreign:
             raise InputError(
                 "The input's spectra are unlike all of the training scene's, whatever their gain and offset. Likely "
                 "causes are another sensor or order of bands, radiance in place of reflectance or the reverse, a wrong "
-                f"header, and ground of quite another kind. {_AS_IT_IS}"
+                f"header, and ground of quite another kind. {AS_IT_IS}"
             )
         if comparison.doubtful is not None:
             log.warning(
@@ -167,18 +157,20 @@ class InputSpec:
         if self.wavelengths and cube.wavelengths:
             return np.array(self.wavelengths, float), np.array(cube.wavelengths, float)
         if cube.bands != bands:
-            silent = "the input states none (give wavelengths=)" if self.wavelengths else "the model has none"
-            raise InputError(
+            mismatch = (
                 f"The model was trained on {bands} bands, but the input has {cube.bands}. "
-                f"Resampling needs the wavelengths of both, and {silent}."
+                "Resampling needs the wavelengths of both, and "
             )
+            if not self.wavelengths:
+                raise InputError(mismatch, "the model has none.")
+            raise InputError(mismatch, "the input states none (give ", Setting("wavelengths"), "=).")
         return np.arange(bands) + 1.0, np.arange(bands) + 1.0
 
     def _dead(self, sample: CubeSample, used: np.ndarray, same_bands: bool) -> np.ndarray:
         """The bands that hold one value throughout. A dark band of a small crop may, if the training scene had it."""
         constant = sample.present & ~sample.used & sample.used.any()
         if same_bands and self.usual is not None and constant[used].any():
-            is_known = self._recognise(sample.spectra[:, used]) is not None
+            is_known = self.training_cube_of(sample.spectra[:, used]) is not None
             constant &= ((sample.limits[0] < self.usual[0]) | (sample.limits[0] > self.usual[1])) & (not is_known)
         return constant & ((sample.limits[0] == 0) | (len(sample.spectra) >= FEWEST_PIXELS))
 
@@ -186,8 +178,10 @@ class InputSpec:
         if magnitude and abs(np.log(self.magnitude / magnitude)) > np.log(MAX_MAGNITUDE_RATIO):
             raise InputError(
                 f"The input's values are about {magnitude:.3g}, but the model was trained on values of about "
-                f"{self.magnitude:.3g}. Give scale= to multiply the input (scale=10000 turns reflectance of 0-1 "
-                f"into 0-10000, scale=0.0001 the reverse). {_AS_IT_IS}"
+                f"{self.magnitude:.3g}. Give ",
+                Setting("scale"),
+                "=10000 to turn reflectance of 0-1 into 0-10000, 0.0001 for the reverse, or any other factor. ",
+                AS_IT_IS,
             )
 
 
@@ -216,24 +210,6 @@ def _rescaled(cube: Cube, gain: np.ndarray | np.float32, offset: float) -> Cube:
     """What it stores stays as it is, so that its pixels can be recognised whatever their correction."""
     own_gain, own_offset = cube.packing or (1, 0)
     return replace(cube, packing=(np.multiply(own_gain, gain), np.multiply(own_offset, gain) + offset))
-
-
-def _check_usual(spectra: np.ndarray, usual: np.ndarray, has_unit: bool) -> None:
-    """The check for a model that knows only the range of each band."""
-
-    low, high = usual
-    middle, typical = (low + high) / 2, spectra.mean(0)
-    shares = (np.abs(spectra - middle) > high - low).mean(1)
-    if len(middle) >= 8 and np.ptp(typical) and np.ptp(middle):
-        forward, backward = np.corrcoef([middle, typical, typical[::-1]])[0, 1:]
-        if backward > 0.9 and 1 - forward > max(5 * (1 - backward), 0.2):
-            raise InputError(_REVERSED)
-    if (shares > 0.1).mean() > 0.95 and not has_unit:
-        raise InputError(
-            "Nearly all of the input's pixels lie far outside the range of the training scene, and this checkpoint "
-            "knows too little of that scene to correct them. Give the factor between the two as scale=, or train the "
-            f"model again. {_AS_IT_IS}"
-        )
 
 
 def _check_coverage(needed: np.ndarray, offered: np.ndarray, reach: float, same_bands: bool) -> None:

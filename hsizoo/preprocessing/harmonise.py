@@ -5,31 +5,24 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from hsizoo.data.campaign import Campaign, Image
 from hsizoo.data.cube import Cube
 from hsizoo.data.pixels import stored_at
-from hsizoo.errors import InputError, check_choice
-from hsizoo.notices import once_each
+from hsizoo.errors import InputError, Setting, check_choice
+from hsizoo.notices import preprocessing_notices_once
 from hsizoo.preprocessing.bands import MAX_MAGNITUDE_RATIO, InputSpec, Match, corrected, describe, magnitude_after
 from hsizoo.preprocessing.nodata import screened
 from hsizoo.preprocessing.radiometry import UNCHANGED, Radiometry
 from hsizoo.preprocessing.statistics import (
     CubeSample,
-    digest_of,
-    pool,
 )
 
 log = logging.getLogger(__name__)
 
 MOST_NAMED = 5  # cubes whose corrections are spelt out
-_DIGESTS = WeakKeyDictionary[Cube, str]()
-
-
-_LATEST = WeakKeyDictionary[Cube, CubeSample]()  # the jobs of a sweep sample their scene once
 
 
 def harmonise(campaign: Campaign, match: bool = True) -> list[Match]:
@@ -41,17 +34,18 @@ def harmonise(campaign: Campaign, match: bool = True) -> list[Match]:
     check_choice("match", match, (True, False))
     images = campaign.images
     if len(images) == 1:
-        return [_alone(images[0].cube)]
-    with once_each(logging.getLogger(InputSpec.__module__)), once_each(logging.getLogger(screened.__module__)):
+        clean, sample = screened(images[0].cube)
+        return [Match(clean, sample.spectra)]
+    with preprocessing_notices_once():
         reference, ours, sample = _reference(images if campaign.samples.located else images[1:])
         # A band that one cube lacks is given up in all, since its interpolated values would single that cube out.
         alike = [image.cube for image in images if _bands(image.cube) in (_bands(ours), (ours.bands, None))]
         bad_bands = {*np.flatnonzero(~sample.present).tolist(), *(band for cube in alike for band in cube.bad_bands)}
         used = ~np.isin(np.arange(ours.bands), list(bad_bands)) & (sample.used | ~sample.used.any())
         radiometry = _radiometry(campaign, reference, ours, sample.spectra[:, used], used) if match else None
-        sensor = InputSpec(ours.wavelengths, sample.magnitude, radiometry=radiometry)
+        spec = InputSpec(ours.wavelengths, sample.magnitude, radiometry=radiometry)
         found = (
-            Match(ours, sample.spectra) if image is reference else _matched(image, reference, sensor, used)
+            Match(ours, sample.spectra) if image is reference else _matched(image, reference, spec, used)
             for image in images
         )
         matches = [each.lighter(len(images)) for each in found]
@@ -64,14 +58,6 @@ def harmonise(campaign: Campaign, match: bool = True) -> list[Match]:
         log.warning("Multiplied to fit %s: %s%s. match=false leaves them as they are.", reference.name, listed, others)
     shared: dict[str, Any] = {"wavelengths": ours.wavelengths, "bad_bands": tuple(sorted(bad_bands))}
     return [replace(each, cube=replace(each.cube, **shared)) for each in matches]
-
-
-def _alone(cube: Cube) -> Match:
-    """It is kept with the cube, so that the jobs of a sweep screen and sample their scene once."""
-    if "screened" not in vars(cube):
-        clean, sample = screened(cube)
-        vars(cube)["screened"] = Match(clean, sample.spectra)
-    return vars(cube)["screened"]
 
 
 def _radiometry(
@@ -108,7 +94,7 @@ def _reference(images: Sequence[Image]) -> tuple[Image, Cube, CubeSample]:
     raise InputError("No cube holds any data: every pixel is 0, nodata or masked.")
 
 
-def _matched(image: Image, reference: Image, sensor: InputSpec, used: np.ndarray) -> Match:
+def _matched(image: Image, reference: Image, spec: InputSpec, used: np.ndarray) -> Match:
     cube, ours = image.cube, reference.cube
     name, other = (each.cube.files[0] if each.cube.files else each.name for each in (image, reference))
     if cube.bands != ours.bands and not (cube.wavelengths and ours.wavelengths):
@@ -116,48 +102,16 @@ def _matched(image: Image, reference: Image, sensor: InputSpec, used: np.ndarray
             f"{name} has {cube.bands} bands, but {other} has {ours.bands}. Resampling needs the wavelengths of both."
         )
     try:
-        found = sensor.in_bands(cube, used)
+        found = spec.in_bands(cube, used)
     except InputError as error:
-        raise InputError(
-            f"{name} cannot be brought to the bands of {other}. {error} data.keep= can leave those bands out."
-        ) from error
-    spectra, correction, magnitude = found.spectra[:, used], UNCHANGED, sensor.magnitude
-    if sensor.radiometry and len(spectra):
-        correction = (comparison := sensor.radiometry.compare(spectra)).correction
-        if sensor.is_reversed(spectra, comparison):
+        hint = " ", Setting("data.keep"), "= can leave those bands out."
+        raise InputError(f"{name} cannot be brought to the bands of {other}. ", error, *hint) from error
+    spectra, correction, magnitude = found.spectra[:, used], UNCHANGED, spec.magnitude
+    if spec.radiometry and len(spectra):
+        correction = (comparison := spec.radiometry.compare(spectra)).correction
+        if spec.is_reversed(spectra, comparison):
             raise InputError(f"The bands of {name} seem to be in the reverse order of those of {other}.")
     if (own := magnitude_after(spectra, correction)) and abs(np.log(own / magnitude)) > np.log(MAX_MAGNITUDE_RATIO):
         advice = "Bring the cubes to one unit." if cube.grid.rows > 1 else "data.spectra_scale= multiplies the spectra."
         raise InputError(f"The values of {name} are about {own:.3g}, but those of {other} {magnitude:.3g}. {advice}")
     return corrected(found, used, correction)
-
-
-def sample_images(campaign: Campaign, cubes: Sequence[Cube]) -> tuple[CubeSample, dict[int, str]]:
-    """A sample of the `cubes` of a campaign's labelled images, and `image_digests` from the same pass."""
-    labelled, digests = np.unique(campaign.samples.images).tolist(), {}
-
-    def sample(image: int) -> CubeSample:
-        digests[image] = _digest_of(campaign.images[image].source)
-        found = _sample_of(cubes[image])
-        return found if campaign.samples.located else replace(found, neighbours=found.neighbours[:, :0])
-
-    return pool(map(sample, labelled), len(labelled)), digests
-
-
-def image_digests(campaign: Campaign) -> dict[int, str]:
-    """By number, what tells each labelled image from all others, whatever mask or references it has been given."""
-    labelled = np.unique(campaign.samples.images).tolist()
-    return {image: _digest_of(campaign.images[image].source) for image in labelled}
-
-
-def _digest_of(cube: Cube) -> str:
-    if cube not in _DIGESTS:
-        _DIGESTS[cube] = digest_of(cube)
-    return _DIGESTS[cube]
-
-
-def _sample_of(cube: Cube) -> CubeSample:
-    if (sample := _LATEST.get(cube)) is None:
-        _LATEST.clear()
-        sample = _LATEST[cube] = CubeSample.of(cube)
-    return sample

@@ -23,21 +23,22 @@ SPIKE, IMPOSSIBLE = 100, 10_000  # times the cube's bright values: in a few band
 def screened(cube: Cube) -> tuple[Cube, CubeSample]:
     """The cube with NaN for undeclared fill and with small gaps in its spectra closed, and a quick sample of it."""
     pixels = some_pixels(cube)
-    screen = NodataDetector.of(cube, pixels)
-    for finding in screen.findings(pixels):
+    detector = NodataDetector.of(cube, pixels)
+    for finding in detector.findings(pixels):
         log.warning(finding)
 
-    read = Cleaned(cube, screen)
-    absent = tuple(np.flatnonzero(~screen.present).tolist())
-    clean = replace(
-        cube, stored=read, nodata=None, packing=None, bad_bands=absent, format_1={}, scale_factor=1, is_computed=True
-    )
-    return clean, CubeSample.of_pixels(screen.clean(pixels))
+    read = Cleaned(cube, detector)
+    absent = tuple(np.flatnonzero(~detector.present).tolist())
+    clean = replace(cube, stored=read, nodata=None, packing=None, bad_bands=absent, scale_factor=1, is_computed=True)
+    return clean, CubeSample.of_pixels(detector.clean(pixels))
 
 
 @dataclass(frozen=True, eq=False)
 class NodataDetector:
-    """It is settled once for a cube, and then treats each pixel by itself, so that all tiles agree."""
+    """Finds undeclared fill and spikes. It is fitted once for a cube, and then treats each pixel by itself.
+
+    So all tiles of the cube agree.
+    """
 
     fills: dict[float, np.ndarray]  # for a stored value, what it decodes to in each band where it is fill, else NaN
     fill_spectrum: np.ndarray | None  # one that stands for no data as a whole
@@ -57,18 +58,21 @@ class NodataDetector:
         made_up = not (low < high).any() and len(np.unique(low)) > 1 + np.isnan(low).any()
         centres = np.array(cube.wavelengths or range(cube.bands), float)
         fills = {float(value): decoded[value] for value in ALWAYS_FILL}
-        screen = cls(fills, None, good.sum() >= FEWEST_BANDS and not made_up, np.inf, good, centres)
+        detector = cls(fills, None, good.sum() >= FEWEST_BANDS and not made_up, np.inf, good, centres)
 
-        screen = replace(screen, fill_spectrum=_repeated_spectrum(ground := screen._ground(pixels)))
-        ground = screen._ground(ground)
-        extremes = np.stack([np.fmin.reduce(ground, initial=np.inf), np.fmax.reduce(ground, initial=-np.inf)])
-        found = {value: _isolated(ground, extremes, decoded[value]) for value in OFTEN_FILL}
-        screen = replace(screen, fills=fills | {key: row for key, row in found.items() if np.isfinite(row).any()})
-        if not (finite := np.isfinite(ground := screen._ground(ground))).any():
-            return screen
-        few = np.sort(np.nan_to_num(np.abs(ground[:: len(ground) // 200 + 1, finite.any(0)])), 0)
+        measured = detector._without_fill(pixels)
+        detector = replace(detector, fill_spectrum=_repeated_spectrum(measured))
+        measured = detector._without_fill(measured)
+        extremes = np.stack([np.fmin.reduce(measured, initial=np.inf), np.fmax.reduce(measured, initial=-np.inf)])
+        found = {value: _isolated(measured, extremes, decoded[value]) for value in OFTEN_FILL}
+        detector = replace(detector, fills=fills | {key: row for key, row in found.items() if np.isfinite(row).any()})
+        measured = detector._without_fill(measured)
+        finite = np.isfinite(measured)
+        if not finite.any():
+            return detector
+        few = np.sort(np.nan_to_num(np.abs(measured[:: len(measured) // 200 + 1, finite.any(0)])), 0)
         bright = np.quantile(few[-1 - len(few) // 20], 0.8)
-        return replace(screen, bright=float(bright) or np.inf, present=present_bands(finite))
+        return replace(detector, bright=float(bright) or np.inf, present=present_bands(finite))
 
     def is_fill(self, pixels: np.ndarray) -> np.ndarray:
         """For each of the pixels x bands values."""
@@ -97,12 +101,12 @@ class NodataDetector:
     def findings(self, pixels: np.ndarray) -> list[str]:
         """What `clean` does to these pixels, for the user."""
         pixels = pixels[self._candidates(pixels)]
-        found, ground = [], self._ground(pixels)[:, self.present]
+        found, measured = [], self._without_fill(pixels)[:, self.present]
         if fill := self.describe_fill(pixels):
             found.append(f"Taking {fill} as nodata: the cube does not declare it, but it looks like fill.")
-        if self._is_spike(ground).any():
+        if self._is_spike(measured).any():
             found.append("Some values lie far beyond all the others, and are taken as missing.")
-        missing = np.isnan(ground).sum(1)
+        missing = np.isnan(measured).sum(1)
         if ((missing > 0) & (missing <= self._most_filled)).any():
             found.append("Some pixels lack a few bands, which are interpolated from the neighbouring bands.")
         return found
@@ -110,9 +114,10 @@ class NodataDetector:
     def clean(self, values: np.ndarray) -> np.ndarray:
         """Decoded `values` (..., bands), which may be changed in place. The bands that are not present are NaN."""
         pixels = values.reshape(-1, values.shape[-1])
-        suspects = self._candidates(pixels)
-        for start in range(0, len(suspects), 2**14):
-            own = pixels[which := suspects[start : start + 2**14]]
+        candidates = self._candidates(pixels)
+        for start in range(0, len(candidates), 2**14):
+            which = candidates[start : start + 2**14]
+            own = pixels[which]
             own[self.is_fill(own)] = np.nan
             own = own[:, self.present]
             own[self._is_spike(own)] = np.nan
@@ -136,7 +141,7 @@ class NodataDetector:
                 flags |= (own == row[bands]).any(1)
         return np.flatnonzero(flags & ~np.isnan(own).all(1) if np.isnan(low) else flags)
 
-    def _ground(self, pixels: np.ndarray) -> np.ndarray:
+    def _without_fill(self, pixels: np.ndarray) -> np.ndarray:
         """Without the pixels that are all fill or nodata, and with NaN for any other fill."""
         if not len(self._candidates(pixels)) and not np.isnan(pixels[:, self.present.argmax()]).any():
             return pixels
@@ -160,7 +165,8 @@ class NodataDetector:
         order = self.centres[self.present].argsort(kind="stable")
         centres, missing = self.centres[self.present][order], np.isnan(pixels).sum(1)
         pixels[missing > self._most_filled] = np.nan
-        values = pixels[which := np.ix_((missing > 0) & (missing <= self._most_filled), order)]
+        which = np.ix_((missing > 0) & (missing <= self._most_filled), order)
+        values = pixels[which]
         gaps, numbers = np.isnan(values), np.arange(len(order), dtype=np.int32)
         rows, bands = np.nonzero(gaps)
         before = np.maximum.accumulate(np.where(gaps, -1, numbers), 1)[rows, bands]
@@ -178,14 +184,14 @@ class Cleaned:
     """Reads the windows of a screened cube."""
 
     source: Cube
-    screen: NodataDetector
+    detector: NodataDetector
 
     def __call__(self, rows: slice, cols: slice) -> np.ndarray:
-        return self.screen.clean(self.source.read(rows, cols))
+        return self.detector.clean(self.source.read(rows, cols))
 
     def some(self, rows: slice, cols: slice, pixels: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Some `pixels` of a window, without the work of cleaning the others."""
-        return self.screen.clean(self.source.decode(self.source.stored(rows, cols)[pixels]))
+        return self.detector.clean(self.source.decode(self.source.stored(rows, cols)[pixels]))
 
 
 def _is_flat(pixels: np.ndarray) -> np.ndarray:

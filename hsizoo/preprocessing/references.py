@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.cube import Cube, windows
-from hsizoo.errors import InputError, check_range
+from hsizoo.errors import InputError, Setting, check_range
 
+KEEP, WAVELENGTHS = Setting("data.keep"), Setting("data.wavelengths")
 Reader = Callable[[slice, slice], np.ndarray]
 
 
@@ -70,7 +71,7 @@ def masked(cube: Cube, wanted: np.ndarray) -> Cube:
     return replace(cube, stored=stored)
 
 
-def scaled(cube: Cube, factor: float, setting: str) -> Cube:
+def scaled(cube: Cube, factor: float, setting: str | Setting) -> Cube:
     check_range(setting, factor, above=0)
     return _computed(cube, lambda rows, cols: cube.read(rows, cols) * np.float32(factor))
 
@@ -82,23 +83,23 @@ def within(cube: Cube, ranges: Sequence[Any]) -> Cube:
     except (TypeError, ValueError):
         limits = np.empty(0)
     if limits.shape[1:] != (2,) or not (limits[:, 0] <= limits[:, 1]).all():
-        raise InputError(f"data.keep lists ranges of wavelengths in nm, as in [[400,1340],[1460,1780]], not {ranges}.")
+        raise InputError(KEEP, f" lists ranges of wavelengths in nm, as in [[400,1340],[1460,1780]], not {ranges}.")
     if not cube.wavelengths:
-        raise InputError(f"data.keep needs the band centres, and {_name(cube)} states none. Give data.wavelengths=.")
+        raise InputError(KEEP, f" needs the band centres, and {_name(cube)} states none. Give ", WAVELENGTHS, "=.")
     centres = np.array(cube.wavelengths)
     kept = ((limits[:, :1] <= centres) & (centres <= limits[:, 1:])).any(0)
     kept &= ~np.isin(np.arange(cube.bands), cube.bad_bands)
     if not kept.any():
         raise InputError(
-            f"data.keep leaves no band of {_name(cube)}, whose centres run from {centres.min():.0f} to "
-            f"{centres.max():.0f} nm."
+            KEEP,
+            f" leaves no band of {_name(cube)}, whose centres run from {centres.min():.0f} to {centres.max():.0f} nm.",
         )
     return replace(cube, bad_bands=tuple(np.flatnonzero(~kept).tolist()))
 
 
 def _computed(cube: Cube, read: Reader) -> Cube:
     """A cube like this one, whose values `read` gives as they are."""
-    return replace(cube, stored=read, nodata=None, packing=None, scale_factor=1, format_1={})
+    return replace(cube, stored=read, nodata=None, packing=None, scale_factor=1)
 
 
 def _name(cube: Cube) -> str:

@@ -1,6 +1,5 @@
 """What a cube's values are like, judged from a sample of its pixels where reading all of them would take too long."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -10,8 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hsizoo.data.cube import Cube
+from hsizoo.hashing import digest
 from hsizoo.preprocessing.radiometry import Radiometry
-from hsizoo.recognition.spectra import MOST, checksums_of
+from hsizoo.recognition.spectra import MOST_CHECKSUMS, checksums_of
 
 MAX_VALUES = 2**24  # a scene with more values than this is sampled
 QUICK_VALUES = 2**19
@@ -70,7 +70,7 @@ def some_pixels(cube: Cube, strips: Strips | None = None) -> np.ndarray:
 
 
 def _changes(cube: Cube, stored: np.ndarray) -> np.ndarray:
-    """Which pixels differ from the one before them. Nodata and fill repeat themselves, and ground does not."""
+    """Which pixels differ from the one before them. Nodata and fill repeat themselves, and measurements do not."""
     good = np.setdiff1d(np.arange(cube.bands), cube.bad_bands)
     values = np.nan_to_num(stored[..., good[:: len(good) // 8 + 1]], copy=False)
     listed = values.reshape(-1, values.shape[-1])
@@ -126,7 +126,7 @@ class CubeSample:
     @cached_property
     def checksums(self) -> np.ndarray:
         """The smallest of its spectra's, so that any crop holds its share of them."""
-        return checksums_of(self.spectra.compress(self.used, 1))[:MOST]
+        return checksums_of(self.spectra.compress(self.used, 1))[:MOST_CHECKSUMS]
 
     @cached_property
     def usual(self) -> np.ndarray:
@@ -154,17 +154,15 @@ class CubeSample:
 
 
 def digest_of(cube: Cube) -> str:
-    """That of its sample, at less cost."""
+    """The digest of `CubeSample.of(cube)`, without the work of decoding the sample."""
     return _digest(cube, even := even_strips(cube), with_enough_data(cube, even))
 
 
 def _digest(cube: Cube, even: Strips, found: Strips) -> str:
     # Strips of nothing but nodata would give all such scenes of one size the same digest.
     is_blank = found is not even and not np.isfinite(cube.decode(even.stored)).any()
-    digest = hashlib.sha256(repr(cube.shape).encode())
     with np.errstate(over="ignore"):
-        digest.update(np.ascontiguousarray((found if is_blank else even).stored, np.float32).data)
-    return digest.hexdigest()
+        return digest([repr(cube.shape), np.asarray((found if is_blank else even).stored, np.float32)])
 
 
 def present_bands(finite: np.ndarray) -> np.ndarray:
@@ -200,7 +198,7 @@ def pool(samples: Iterable[CubeSample], count: int) -> CubeSample:
         parts[0],
         spectra=np.concatenate([part.spectra for part in filled]),
         present=np.all([part.present for part in filled], axis=0),
-        digest=hashlib.sha256("".join(part.digest for part in parts).encode()).hexdigest(),
+        digest=digest(part.digest for part in parts),
         whole=all(part.whole for part in parts),
         neighbours=np.hstack([part.neighbours + start for part, start in zip(filled, starts, strict=False)]),
     )

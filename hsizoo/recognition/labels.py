@@ -12,9 +12,8 @@ from hsizoo.data.cube import Cube, Grid, windows
 from hsizoo.data.labels import UNLABELLED
 from hsizoo.data.pixels import stored_at
 from hsizoo.data.samples import Samples
+from hsizoo.recognition.spectra import coded_bands, shape_codes
 
-CODED_BANDS = 16
-LEVELS = 1000 * np.pi  # irrational, so that no ratio of whole numbers lies on the border between two
 SMALLEST_REGION = 16  # pixels; the place of a smaller one could be found by trying
 EXAMPLES = 2048
 
@@ -25,15 +24,16 @@ class Layout:
 
     members: np.ndarray  # their numbers among the campaign's samples, by class and then column by column
     digest: bytes  # of where they lie relative to each other and which share a class, whatever the classes' ids
-    place: bytes | None  # on the ground
-    texture: np.ndarray  # whether each is brighter than the one before, which another image of the same ground repeats
+    place: bytes | None  # the coordinates of the first one, if the image is georeferenced
+    texture: np.ndarray  # whether each is brighter than the one before; another flight repeats this
 
 
 @dataclass(frozen=True, eq=False)
 class LabelFingerprints:
-    """`cubes` are the campaign's in a model's bands, of which it reads the `used` ones.
+    """What identifies each label of a campaign, whatever its file is called or its classes are numbered.
 
-    Spectra are taken as the cubes store them, which is before any radiometric correction.
+    `cubes` are the campaign's cubes in a model's bands, of which the model reads the `used` ones. Spectra are taken
+    as the cubes store them, which is before any radiometric correction.
     """
 
     campaign: Campaign
@@ -52,11 +52,11 @@ class LabelFingerprints:
 
     @cached_property
     def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        samples = self.campaign.samples
-        codes, brightness = np.zeros((len(samples), len(self._bands)), np.int16), np.zeros(len(samples))
+        samples, bands = self.campaign.samples, coded_bands(self.used)
+        codes, brightness = np.zeros((len(samples), len(bands)), np.int16), np.zeros(len(samples))
         chosen, examples = np.random.default_rng(0).random(len(samples)) * len(samples) < EXAMPLES, []
         for members, stored in stored_at(self.cubes, samples):
-            codes[members], brightness[members] = self.coded(stored), stored[:, self._bands].sum(1, float)
+            codes[members], brightness[members] = shape_codes(stored, self.used), stored[:, bands].sum(1, float)
             examples.append(self.cubes[samples.images[members[0]]].decode(stored[chosen[members]])[:, self.used])
         values = np.concatenate(examples)
         return codes, brightness, values[np.isfinite(values).all(1)]
@@ -71,8 +71,8 @@ class LabelFingerprints:
             down, across = np.nonzero(wanted[rows, cols])
             nothing, like = np.full(len(down), UNLABELLED), self.campaign.samples
             place = down + rows.start, across + cols.start
-            pixels = Samples(*place, nothing, np.full(len(down), image), nothing, like.located, like.ground)
-            yield pixels, self.coded(self.cubes[image].stored(rows, cols)[down, across])
+            pixels = Samples(*place, nothing, np.full(len(down), image), nothing, like.located, like.mosaics)
+            yield pixels, shape_codes(self.cubes[image].stored(rows, cols)[down, across], self.used)
 
     @cached_property
     def layouts(self) -> dict[int, Layout]:
@@ -108,17 +108,6 @@ class LabelFingerprints:
                 groups.append(group)
                 digests.append(int.from_bytes(digest, "little", signed=True))
         return np.array(groups, np.int64), np.array(digests, np.int64)
-
-    @cached_property
-    def _bands(self) -> np.ndarray:
-        used = np.flatnonzero(self.used)
-        return used[np.linspace(0, len(used) - 1, min(CODED_BANDS, len(used))).round().astype(int)]
-
-    def coded(self, stored: np.ndarray) -> np.ndarray:
-        values = stored[:, self._bands].astype(float)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            values -= values.min(1, keepdims=True)
-            return np.nan_to_num(values / values.max(1, keepdims=True) * LEVELS).astype(np.int16)
 
 
 def _place(grid: Grid, pixels: Samples) -> bytes | None:

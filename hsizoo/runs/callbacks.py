@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from hsizoo.data.datamodule import Loader
 from hsizoo.engine.callback import QUICK_REFRESH
-from hsizoo.engine.metrics import RunningTotals, loss_and_oa
+from hsizoo.engine.metrics import HeldOutMetrics
 from hsizoo.io.write.atomic import staged
 from hsizoo.layers.batch_norm import evaluating, learning_norms
 from hsizoo.progress import Report, progress_bar
@@ -64,12 +64,12 @@ class TestCurve(Callback):
             return
         self.batches = self.batches or data.test_dataloader()
         pl_module.refresh_batch_norm(learning_norms(pl_module), QUICK_REFRESH)
-        tally = RunningTotals(pl_module.classes, pl_module.device)
+        metrics = HeldOutMetrics(pl_module.classes, pl_module.device)
         with evaluating(pl_module), pl_module.unlogged(), torch.no_grad():
             for patches, targets in self.batches:
                 loss, logits = pl_module.batch_loss(patches, targets)
-                tally.add(loss, logits, targets)
-        pl_module.held_out |= loss_and_oa("test", tally.take())
+                metrics.update(loss, logits, targets)
+        pl_module.held_out |= metrics.curve_point("test")
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self.batches = None

@@ -1,8 +1,5 @@
 """A run that is scored on another scene than it learnt from, exactly as `evaluate` would score its saved model."""
 
-import hashlib
-import logging
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,21 +11,21 @@ import numpy as np
 from hsizoo.data.campaign import Campaign
 from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.labels import UNLABELLED
+from hsizoo.data.prepared import PreparedCampaign
 from hsizoo.data.splits.rules import AllSplit, Folds, Split
-from hsizoo.engine.predictor import map_images
-from hsizoo.engine.training_info import robust_sample, sensor_of, with_record
-from hsizoo.errors import InputError, check_choice
+from hsizoo.engine.predictor import Predictor
+from hsizoo.engine.training_info import input_spec_of
+from hsizoo.errors import InputError, Setting, check_choice, settings_under
 from hsizoo.evaluation.calibration import reliability
 from hsizoo.evaluation.held_out import HeldOut
 from hsizoo.evaluation.metrics import accuracy
+from hsizoo.hashing import digest
 from hsizoo.io.benchmarks.catalog import CATALOG
-from hsizoo.notices import silenced
+from hsizoo.notices import disabled_warnings
 from hsizoo.preprocessing.bands import InputSpec, Match, describe
-from hsizoo.preprocessing.harmonise import image_digests
-from hsizoo.preprocessing.nodata import screened
 from hsizoo.preprocessing.radiometry import UNCHANGED
 from hsizoo.recognition.labels import LabelFingerprints
-from hsizoo.recognition.training import ParentScene, recognise
+from hsizoo.recognition.training import TrainingHashes, recognise
 from hsizoo.runs.comparisons import Comparing, rival_maps
 from hsizoo.runs.evaluate import Evaluation, class_positions
 from hsizoo.runs.macs import count_macs
@@ -56,23 +53,24 @@ class OtherScene:
     def check(self, data: SceneDataModule, parent: InputSpec | None = None, *, refit: bool = False) -> None:
         """Refuse, before any training, a scene that a model of `data` could not be scored on."""
         with self._explained():
-            check_choice("test.include_seen", self.include_seen, (True, False))
+            check_choice(Setting("include_seen"), self.include_seen, (True, False))
             if self.digest == _digest(data.campaign):
                 raise InputError("It is the training scene. Choose another, or leave it out to be scored by split=.")
-            with silenced(logging.getLogger(Evaluation.__module__)):
-                class_positions(self.campaign.legend, data.campaign.legend)
-            check_corrections(data.campaign.corrections, corrections_given(self.campaign), "test.")
-            matches = self._matches(sensor_of(data, robust_sample(data), parent), data.clues.used)
-            if not self.include_seen:
-                every = data.folds.labelled
-                learnt = data.with_split(Split(every, every[:0], every[:0])) if refit or data.rule.refits else data
-                clues = LabelFingerprints(self.campaign, [each.cube for each in matches], data.clues.used)
-                seen = recognise(with_record([], learnt), clues).pixels
-                if seen is not None and self.campaign.samples.near(seen, 0).all():
-                    raise InputError(
-                        "All its labels lie on ground that trains the model. Test on other labels. To see only how "
-                        "well the model carries over to another flight of the same fields, add include_seen=true."
-                    )
+            with disabled_warnings():  # the evaluation will give them
+                class_positions(self.campaign.legend, data.legend)
+            check_corrections(data.campaign.corrections, corrections_given(self.campaign))
+            spec = input_spec_of(data.prepared, data.sample_without_outliers(), parent)
+            matches = self._matches(spec, data.prepared.used)
+            if self.include_seen:
+                return
+            split = Split.all_training(data.folds.labelled) if refit or data.rule.refits else data.split
+            fingerprints = LabelFingerprints(self.campaign, [each.cube for each in matches], data.prepared.used)
+            seen = recognise([TrainingHashes.of(data.prepared.fingerprints, split)], fingerprints).pixels
+            if seen is not None and self.campaign.samples.near(seen, 0).all():
+                raise InputError(
+                    "All its labels lie on ground that trains the model. Test on other labels. To see only how "
+                    "well the model carries over to another flight of the same fields, add test.include_seen=true."
+                )
 
     def score(self, trained: Run, *, whole_map: bool = True, progress: bool = False) -> Run:
         """The run with this scene's scores and maps, and with its own scene's scores under `training_scene`."""
@@ -81,20 +79,18 @@ class OtherScene:
             evaluation = Evaluation.of(
                 model, self.campaign, scale=self.scale, match=self.match, include_seen=self.include_seen
             )
-            cubes, started = evaluation.clues.cubes, time.perf_counter()
-            logits, maps = map_images(
-                model, cubes, evaluation.test, "images" if whole_map else "samples", progress=progress
-            )
+            cubes, started = evaluation.cubes, time.perf_counter()
+            logits, maps = Predictor(model, progress=progress).map_images(cubes, evaluation.test, everywhere=whole_map)
             mapping = time.perf_counter() - started
             scores = evaluation.result(logits)
         has_data = ~np.isnan(logits[:, 0])
         samples = evaluation.test[has_data]
         rivals = model.rivals(cubes, samples) if isinstance(model, Comparing) else {}
 
-        assert model.sensor is not None
-        matches = self._matches(model.sensor, model.preprocess.used.cpu().numpy())
-        campaign = replace(evaluation.clues.campaign, samples=samples, legend=model.legend)
-        data = SceneDataModule(campaign, AllSplit(), parent=ParentScene(matches, evaluation.clues, None))
+        used = model.preprocess.used.cpu().numpy()
+        matches = self._matches(model.info.input_spec, used)
+        campaign = replace(evaluation.campaign, samples=samples, legend=model.legend)
+        data = SceneDataModule.for_trained_model(PreparedCampaign(campaign, matches, used), AllSplit())
         data.folds = Folds([Split(samples[:0], samples[:0], samples)], samples)
         columns = {"logits": logits[has_data], "fold": np.zeros(len(samples), int), **examine(model, data, samples)}
         test = HeldOut(samples, columns)
@@ -112,18 +108,18 @@ class OtherScene:
             "scene": self._scene(trained, data),
             "cross_scene": self._terms(trained, matches),
             "pixels": result["pixels"] | scores["pixels"],
-            "calibration": result["calibration"] | reliability(test, {0: model.temperature}),
+            "calibration": result["calibration"] | reliability(test, {0: model.info.temperature}),
             "seconds": seconds | {"predict": mapping, "per_sample": mapping / mapped},
-            "split_hash": _joined(trained.result["split_hash"], data.folds.digest),
+            "split_hash": digest([trained.result["split_hash"], data.folds.digest]),
         }
         others = rival_maps(model, cubes, maps) if samples.located else {}
         return Run(model, data, maps, others, test, test[:0], model, result)
 
-    def _matches(self, sensor: InputSpec, used: np.ndarray) -> list[Match]:
+    def _matches(self, spec: InputSpec, used: np.ndarray) -> list[Match]:
         """Quietly, since the evaluation gives the same notices."""
         images = self.campaign.images
-        with silenced(logging.getLogger(InputSpec.__module__)), silenced(logging.getLogger(screened.__module__)):
-            return [sensor.find(image.cube, used, self.scale, self.match).lighter(len(images)) for image in images]
+        with disabled_warnings():
+            return [spec.find(image.cube, used, self.scale, self.match).lighter(len(images)) for image in images]
 
     def _scene(self, trained: Run, data: SceneDataModule) -> dict[str, Any]:
         source, images = trained.data.campaign, self.campaign.images
@@ -131,7 +127,7 @@ class OtherScene:
         scene = {
             "name": f"{first} to {'other ' if second == first else ''}{second}",
             "shape": list(data.cubes[0 if self.campaign.samples.located else -1].shape),
-            "hash": _joined(trained.result["scene"]["hash"], source.labels_digest, self.digest),
+            "hash": digest([trained.result["scene"]["hash"], source.labels_digest, self.digest]),
         }
         return scene | ({"images": [image.name for image in images]} if len(images) > 1 else {})
 
@@ -154,14 +150,11 @@ class OtherScene:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """Advice that names a setting of `evaluate` is made to name the test scene's."""
         try:
-            yield
+            with settings_under("test"):
+                yield
         except InputError as error:
-            advice = re.sub(
-                r"(?<![\w.])(?:data\.(?=names)|(?=(?:scale|include_seen|wavelengths)=))", "test.", str(error)
-            )
-            raise InputError(f"Cannot test on {self.campaign.name}. {advice}") from error
+            raise InputError(f"Cannot test on {self.campaign.name}. ", error) from error
 
 
 def _of_saved_model(trained: Run) -> dict[str, Any]:
@@ -171,7 +164,7 @@ def _of_saved_model(trained: Run) -> dict[str, Any]:
     learnt = data.folds.labelled if result["refit"] else data.split.train
     own = {key: result.pop(key) for key in OWN_SCORES if key in result}
     if isinstance(model, Comparing):
-        result |= model.findings(data.with_split(Split(learnt, learnt[:0], learnt[:0])))
+        result |= model.findings(data.with_split(Split.all_training(learnt)))
     return result | {
         "training_scene": own | {"scores_belong_to": result["scores_belong_to"]},
         "refit": False,
@@ -191,8 +184,4 @@ def _title(campaign: Campaign) -> str:
 
 
 def _digest(campaign: Campaign) -> str:
-    return _joined(*image_digests(campaign).values(), campaign.labels_digest)
-
-
-def _joined(*digests: str) -> str:
-    return hashlib.sha256("".join(digests).encode()).hexdigest()
+    return digest([*map(campaign.image_digest, campaign.labelled_images), campaign.labels_digest])

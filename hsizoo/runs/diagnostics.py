@@ -23,7 +23,7 @@ from hsizoo.data.samples import Samples
 from hsizoo.data.splits.rules import at_most
 from hsizoo.data.tiles import Tile
 from hsizoo.engine.method import Method
-from hsizoo.engine.predictor import outputs_at
+from hsizoo.engine.predictor import Predictor
 from hsizoo.evaluation.held_out import HeldOut
 from hsizoo.layers.batch_norm import evaluating
 from hsizoo.models.autoencoder import Autoencoder
@@ -109,7 +109,7 @@ def tsne_points(run: Run, part: str) -> dict[str, Any]:
         log.warning("There are no test pixels, so t-SNE shows training pixels.")
     pixels = _some(pixels, max(TSNE_PIXELS // model.classes, 1))
     before = PatchDataset(cubes, pixels, model.tiler).centres().cpu().numpy()
-    after = outputs_at(model, cubes, pixels, of_features=lambda features: features)
+    after = Predictor(model).outputs_at(cubes, pixels, of_features=lambda features: features)
     return {"before": _tsne(before), "after": _tsne(after), "targets": pixels.targets, "pixels": words}
 
 
@@ -169,7 +169,7 @@ class Overview:
         It is not lowered where the pixels are novel, since measuring novelty takes as long as the map did.
         """
         _, logits = self._thinned(image)
-        best = model.probabilities(torch.from_numpy(logits).flatten(0, 1)).amax(1)
+        best = Predictor(model).probabilities(torch.from_numpy(logits).flatten(0, 1)).amax(1)
         return (100 * best).round().nan_to_num(-1).long().view(logits.shape[:2]).numpy()
 
     def _thinned(self, image: int) -> tuple[int, np.ndarray]:
@@ -240,7 +240,7 @@ def band_importance(model: Method, cubes: Sequence[Cube], held_out: Samples, mac
         own = squares[number]
         versions = _shuffled(cubes[own.images[0]], [bands[:0], *ranges], donors)
         placed = Samples.at(own.rows, own.cols, own.targets)
-        answers.append([own.targets, *(outputs_at(model, [cube], placed).argmax(1) for cube in versions)])
+        answers.append([own.targets, *(Predictor(model).outputs_at([cube], placed).argmax(1) for cube in versions)])
         budget, scored = budget - cost.of_square(own), scored + len(own)
     truth, before, *after = np.hstack(answers)
     accuracy = float(np.mean(before == truth))

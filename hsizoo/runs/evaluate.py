@@ -16,8 +16,8 @@ from hsizoo.data.splits.folds import FoldSplit
 from hsizoo.data.splits.rules import AllSplit, SplitRule
 from hsizoo.engine.compat import uncompiled
 from hsizoo.engine.method import Method
-from hsizoo.engine.predictor import outputs_at
-from hsizoo.errors import InputError, check_choice
+from hsizoo.engine.predictor import Predictor
+from hsizoo.errors import InputError, Setting, check_choice
 from hsizoo.evaluation.leakage import leakage
 from hsizoo.evaluation.metrics import accuracy
 from hsizoo.recognition.labels import LabelFingerprints
@@ -44,7 +44,9 @@ def evaluate(
     kept around them. On the labels that it was trained with, and without a `split`, its own split is repeated.
     """
     evaluation = Evaluation.of(uncompiled(model), Campaign.of(scene), split, scale, match, include_seen)
-    return evaluation.result(outputs_at(evaluation.model, evaluation.clues.cubes, evaluation.test, progress=progress))
+    return evaluation.result(
+        Predictor(evaluation.model, progress=progress).outputs_at(evaluation.cubes, evaluation.test)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ class Evaluation:
     """The labels that may score a model. All its samples have the model's classes as their targets."""
 
     model: Method
-    clues: LabelFingerprints  # with the cubes in the model's bands and radiometry
+    campaign: Campaign  # with its cubes in the model's bands and radiometry
     test: Samples
     seen: Samples | None  # what the model has learnt from
     facts: dict[str, Any]  # the part of the result that needs no predictions
@@ -67,15 +69,20 @@ class Evaluation:
         match: bool = True,
         include_seen: bool = False,
     ) -> Self:
-        check_choice("include_seen", include_seen, (True, False))
+        check_choice(Setting("include_seen"), include_seen, (True, False))
         if model.margin and not campaign.samples.located:
             raise InputError(
                 f"This {model.name} looks at a pixel's neighbours, but {campaign.name} is a list of spectra without "
                 "positions. Score it on a cube."
             )
         positions = np.append(class_positions(campaign.legend, model.legend), UNLABELLED)
-        clues, _ = matched(model, campaign, scale, match)
-        known, labelled = recognise(model.seen, clues, max(model.gap, model.margin)), campaign.samples
+        campaign, _ = matched(model, campaign, scale, match)
+        cubes, used = [image.cube for image in campaign.images], model.preprocess.used.cpu().numpy()
+        fingerprints = LabelFingerprints(campaign, cubes, used)
+        known, labelled = (
+            recognise(model.info.hashes, fingerprints, max(model.info.gap, model.margin)),
+            campaign.samples,
+        )
 
         def in_model_classes(samples: Samples) -> Samples:
             return replace(samples, targets=positions[samples.targets])
@@ -86,7 +93,7 @@ class Evaluation:
         in_model = test.targets != UNLABELLED
         candidates, unknown = int(in_model.sum()), int((~in_model).sum())
         if (seen := known.pixels) is not None and not include_seen:
-            fresh = ~test.near(seen, model.gap)
+            fresh = ~test.near(seen, model.info.gap)
             in_model &= known.tested | (fresh & ~known.outside_split) if is_own_split else fresh
         facts = {
             "method": model.name,
@@ -96,25 +103,31 @@ class Evaluation:
             "pixels": {"left_out": candidates - int(in_model.sum())},
             "dropped": {"unknown_class": unknown},
         }
-        return cls(model, clues, test[in_model], None if seen is None else in_model_classes(seen), facts)
+        return cls(model, campaign, test[in_model], None if seen is None else in_model_classes(seen), facts)
+
+    @property
+    def cubes(self) -> list[Cube]:
+        return [image.cube for image in self.campaign.images]
 
     def result(self, logits: np.ndarray) -> dict[str, Any]:
         """`logits` are the model's at `test`, and NaN where the cubes have no data."""
-        model, campaign, facts = self.model, self.clues.campaign, self.facts
+        model, campaign, facts = self.model, self.campaign, self.facts
         has_data = ~np.isnan(logits[:, 0])
         test, predicted = self.test[has_data], logits[has_data].argmax(1)
         report_dropped(self.test, test, model.legend)
         if facts["pixels"]["left_out"] and not len(test):
             raise InputError(
                 f"The model was trained on all of these labels of {campaign.name}, on this cube or on another of the "
-                "same ground, so they cannot score it. Evaluate it on other labels. To see only how well it carries "
-                "over to another flight of the same fields, add include_seen=true."
+                "same location, so they cannot score it. Evaluate it on other labels. To see only how well it carries "
+                "over to another flight of the same fields, add ",
+                Setting("include_seen"),
+                "=true.",
             )
         if not len(test):
             raise InputError(f"{campaign.name} has no test pixel that holds data and one of the model's classes.")
         figures = None
         if self.seen is not None:
-            seen = _with_targets(self.seen, model, self.clues.cubes)
+            seen = _with_targets(self.seen, model, self.cubes)
             if figures := leakage(seen, test, model.margin):
                 shared = np.isin(test.groups, seen.groups)
                 figures |= {"group": campaign.group_kind, "group_overlap": float(shared.mean())}
@@ -130,7 +143,7 @@ def _with_targets(seen: Samples, model: Method, cubes: Sequence[Cube]) -> Sample
     """A checkpoint holds no labels. Where a training pixel has none now, the model's own class stands in."""
     targets, blank = seen.targets.copy(), seen.targets == UNLABELLED
     if blank.any():
-        targets[blank] = outputs_at(model, cubes, seen[blank]).argmax(1)
+        targets[blank] = Predictor(model).outputs_at(cubes, seen[blank]).argmax(1)
     return replace(seen, targets=targets)
 
 
@@ -141,12 +154,16 @@ def class_positions(theirs: Legend, ours: Legend) -> np.ndarray:
     if (positions == UNLABELLED).all() and not theirs.has_own_ids and not ours.is_named:
         raise InputError(
             f"The labels name their classes ({unknown}), but the model has only ids ({', '.join(map(str, ours.ids))})."
-            f" Pair them, as in 'data.names={{{ours.ids[0]}:{printable(theirs.names[0])},...}}'."
+            " Pair them, as in '",
+            Setting("data.names"),
+            f"={{{ours.ids[0]}:{printable(theirs.names[0])},...}}'.",
         )
     if (positions == UNLABELLED).all():
         raise InputError(
             f"The labels' classes ({unknown}) are not the model's ({printable(', '.join(ours.names))}). "
-            "If they are, under other names, give data.names."
+            "If they are, under other names, give ",
+            Setting("data.names"),
+            ".",
         )
     if ours.is_named and not theirs.given_names and list(ours.names) == sorted(ours.names, key=str.casefold):
         pairs = ", ".join(f"{id_} {name}" for id_, name in zip(ours.ids, ours.names, strict=True))

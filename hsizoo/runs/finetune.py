@@ -1,7 +1,7 @@
 """Training that starts from a checkpoint, on the same classes or on others."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +11,16 @@ from torch import Tensor
 from hsizoo.checkpoint.header import open_checkpoint
 from hsizoo.checkpoint.sources import Source
 from hsizoo.checkpoint.weights import read_model
-from hsizoo.data.campaign import Campaign, Scene, Scenes
+from hsizoo.data.campaign import Campaign, Scenes
 from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.labels import UNLABELLED, Legend
+from hsizoo.data.prepared import PreparedCampaign
 from hsizoo.data.splits.rules import SpatialSplit, SplitRule
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.models import build
-from hsizoo.recognition.training import ParentScene, recognise
+from hsizoo.recognition.training import recognise
 from hsizoo.runs.matching import matched, with_ids_of
 from hsizoo.text import printable
 
@@ -38,7 +39,7 @@ def fine_tuning(
 ) -> tuple[Method, SceneDataModule]:
     """A checkpoint's model, fitted out for the scene's classes, and the scene in its bands: `Trainer.fit`'s arguments.
 
-    `settings`, such as `lr`, replace the checkpoint's. `scale` and `match` are those of `Method.match`.
+    `settings`, such as `lr`, replace the checkpoint's. `scale` and `match` are those of `predict`.
     """
     start = ParentCheckpoint.open(init_from)
     data = start.data(scene, split, seed=seed, scale=scale, match=match)
@@ -60,11 +61,14 @@ class ParentCheckpoint:
     def data(
         self, scene: Scenes, rule: SplitRule | None, *, seed: int, scale: float | None, match: bool = True
     ) -> SceneDataModule:
-        sources = (campaign := Campaign.of(scene)).legend.positions_in(self.parent.legend)
-        clues, matches = matched(self.parent, with_ids_of(self.parent.legend, campaign), scale, match, to_learn=True)
-        reach = max(getattr(rule, "gap", SpatialSplit.gap), self.parent.margin)
-        known = ParentScene(matches, clues, recognise(self.parent.seen, clues, reach).pixels)
-        if known.seen is not None and rule and rule.scores_the_rest:
+        campaign, parent = Campaign.of(scene), self.parent
+        sources = campaign.legend.positions_in(parent.legend)
+        renumbered, matches = matched(parent, with_ids_of(parent.legend, campaign), scale, match, to_learn=True)
+        campaign.cache.start_job()
+        prepared = PreparedCampaign(renumbered, matches, parent.preprocess.used.cpu().numpy())
+        reach = max(getattr(rule, "gap", SpatialSplit.gap), parent.margin)
+        seen = recognise(parent.info.hashes, prepared.fingerprints, reach).pixels
+        if seen is not None and rule and rule.scores_the_rest:
             raise InputError(
                 "A balanced split also scores the labels that it cuts, and the checkpoint has learnt from this "
                 "scene. Choose another split."
@@ -77,9 +81,7 @@ class ParentCheckpoint:
         for change, names in changes.items():
             if len(names):
                 log.warning("%s: %s.", change, printable(", ".join(names)))
-        data = SceneDataModule(clues.campaign, rule, seed=seed, parent=known)
-        data.scene = clues.campaign.scene() if isinstance(scene, Scene) else clues.campaign
-        return data
+        return SceneDataModule.for_trained_model(prepared, rule, seed=seed, seen_before=seen)
 
     def arguments(self, settings: dict[str, Any]) -> dict[str, Any]:
         """The checkpoint's settings, under those given."""
@@ -103,8 +105,7 @@ class ParentCheckpoint:
             state[name] = _carry(learnt[name], state[name], axes, sources)
         model.load_state_dict(state)
 
-        model.legend, model.sensor, model.origin = legend, parent.sensor, self.sha256
-        model.seen = list(parent.seen)
+        model.info = replace(parent.info, legend=legend, origin=self.sha256, temperature=1.0, novelty=None, summary={})
         return model
 
     def _check_architecture(self, model: Method, settings: dict[str, Any]) -> None:

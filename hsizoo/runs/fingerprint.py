@@ -1,11 +1,11 @@
 """What tells one run from another, so that a finished run is not repeated."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from hsizoo import __version__
+from hsizoo.hashing import digest
 
 # These leave a run's files as they are: where things lie, what a job shows, and what other settings copy from.
 _INERT = {
@@ -24,8 +24,20 @@ _INERT = {
 
 def fingerprint(config: dict[str, Any], *inputs: object) -> str:
     """Equal only for runs that must give the same result: the same settings on the same `inputs`."""
-    described = [dict(flat_settings(config)), inputs, __version__]
-    return hashlib.sha256(json.dumps(described, sort_keys=True, default=repr).encode()).hexdigest()
+    described = [dict(flat_settings(_without_modules(config))), inputs, __version__]
+    return digest([json.dumps(described, sort_keys=True, default=repr)])
+
+
+def _without_modules(value: Any) -> Any:
+    """Each `_target_` as its class's name alone, so that moving a module repeats no run."""
+    if isinstance(value, list):
+        return [_without_modules(each) for each in value]
+    if isinstance(value, dict):
+        return {
+            key: str(each).rpartition(".")[2] if key == "_target_" else _without_modules(each)
+            for key, each in value.items()
+        }
+    return value
 
 
 def flat_settings(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

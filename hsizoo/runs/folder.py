@@ -164,14 +164,15 @@ def write_run(folder: Path, run: "Run", draw: Callable[[Path, "Run"], None], tra
 
     result, campaign = run.result, run.data.campaign
     with staged_run(folder, [names[0] for names in map_names(campaign).values()]) as here:
-        save(run.model, here / MODEL, _shareable(trained or run))
+        run.model.info.summary = _shareable(trained or run)
+        save(run.model, here / MODEL)
         maps = {name: (image, run.maps[image]) for image, names in map_names(campaign).items() for name in names}
         maps |= {rival_map(kind): (0, index) for kind, index in run.rival_maps.items()}
         for name, (image, index) in maps.items():
             with write_map(here / name, campaign.images[image].cube.grid, run.model.legend) as write:
                 write(slice(0, len(index)), slice(0, index.shape[1]), index)
         np.savez_compressed(here / SPLIT, **_split_arrays(run, trained or run))
-        if run.model.of_specimens and len(run.held_out):
+        if run.model.info.of_specimens and len(run.held_out):
             write_verdicts(here / "verdicts.csv", run.model.legend, *specimen_votes(campaign, run.held_out))
         draw(here, run)
         write_json(here / RESULT, result | {"labels_hash": campaign.labels_digest})
@@ -201,7 +202,7 @@ def _split_arrays(run: "Run", trained: "Run") -> dict[str, Any]:
             f"{name}_groups": pixels.groups,
         }
     if len(run.data.folds.splits) > 1:
-        own = replace(train, ground=None)
+        own = replace(train, mosaics=None)
         arrays |= {
             "test_folds": test.folds,
             "trains_in": np.stack([own.near(split.train, 0) for split in folds.splits]),
@@ -217,7 +218,7 @@ def _shareable(run: "Run") -> dict[str, Any]:
     numbers = {name: value for name, value in vars(rule).items() if isinstance(value, int | float)}
     scene = {key: result["scene"][key] for key in ("name", "shape")}
     return {key: result[key] for key in kept if key in result} | {
-        "scene": scene | {"images": len(run.data.digests)},
+        "scene": scene | {"images": len(run.data.campaign.labelled_images)},
         "pixels": result["pixels"] | {"train": saved["pixels"]},
         "parameters": saved["parameters"],
         "epochs": saved["epochs"],

@@ -1,6 +1,5 @@
 """A campaign, made fit for a model that is trained already."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -9,35 +8,34 @@ import numpy as np
 from hsizoo.data.campaign import Campaign
 from hsizoo.data.labels import UNLABELLED, Legend
 from hsizoo.engine.method import Method
-from hsizoo.errors import InputError
-from hsizoo.notices import once_each
-from hsizoo.preprocessing.bands import InputSpec, Match
-from hsizoo.preprocessing.nodata import screened
-from hsizoo.recognition.labels import LabelFingerprints
+from hsizoo.engine.predictor import Predictor
+from hsizoo.errors import InputError, Setting
+from hsizoo.notices import preprocessing_notices_once
+from hsizoo.preprocessing.bands import Match
 
 
 def matched(
     model: Method, campaign: Campaign, scale: float | None, match: bool = True, *, to_learn: bool = False
-) -> tuple[LabelFingerprints, list[Match]]:
+) -> tuple[Campaign, list[Match]]:
     """The campaign with every cube in the model's bands and radiometry, and how each got there.
 
-    Each image's `source` stays as it was. Ground that the model is `to_learn` need not resemble what it knows.
+    Each image's `source` stays as it was. Land cover that the model is `to_learn` need not resemble what it knows.
     """
-    check_corrections(model.corrections, corrections_given(campaign), "data.")
+    check_corrections(model.info.corrections, corrections_given(campaign))
     images, matches, used = [], [], model.preprocess.used.cpu().numpy()
-    with once_each(logging.getLogger(InputSpec.__module__)), once_each(logging.getLogger(screened.__module__)):
+    with preprocessing_notices_once():
         for image in campaign.images:
             try:
-                if to_learn and model.sensor:
-                    found = model.sensor.find(image.cube, used, scale, match, any_ground=True)
+                if to_learn:
+                    found = model.info.input_spec.find(image.cube, used, scale, match, any_land_cover=True)
                     matches.append(found.lighter(len(campaign.images)))
-                cube = matches[-1].cube if matches else model.match(image.cube, scale, match)
+                cube = matches[-1].cube if matches else Predictor(model).match(image.cube, scale, match)
             except InputError as error:
                 if len(campaign.images) == 1:
                     raise
-                raise InputError(f"{image.cube.files[0] if image.cube.files else image.name}: {error}") from error
+                raise InputError(f"{image.cube.files[0] if image.cube.files else image.name}: ", error) from error
             images.append(replace(image, cube=cube, rgb=image.rgb if cube.bands == image.cube.bands else None))
-    return LabelFingerprints(replace(campaign, images=tuple(images)), [image.cube for image in images], used), matches
+    return replace(campaign, images=tuple(images)), matches
 
 
 def with_ids_of(known: Legend, campaign: Campaign) -> Campaign:
@@ -62,17 +60,20 @@ def corrections_given(campaign: Campaign) -> set[str]:
     return {*campaign.corrections, *campaign.waived, *(() if campaign.group_kind == "specimen" else ["mask"])}
 
 
-def check_corrections(needed: Collection[str], given: Collection[str], prefix: str = "") -> None:
+def check_corrections(needed: Collection[str], given: Collection[str]) -> None:
     """Ask for the references and the mask that the model's training cubes had."""
     missing = [role for role in needed if role not in given]
     if references := [role for role in missing if role != "mask"]:
+        first, *other = (Setting(f"data.{role}") for role in references)
         raise InputError(
-            f"The model was trained on cubes that were calibrated by a {' and a '.join(references)} reference. Give "
-            f"{' and '.join(f'{prefix}{role}=FILE' for role in references)}, or a table with such columns. "
-            f"If the input is calibrated already, say so with {prefix}{references[0]}=false."
+            f"The model was trained on cubes that were calibrated by a {' and a '.join(references)} reference. Give ",
+            *(first, "=FILE"),
+            *((" and ", other[0], "=FILE") if other else ()),
+            *(", or a table with such columns. If the input is calibrated already, say so with ", first, "=false."),
         )
     if missing:
+        mask = Setting("data.mask")
         raise InputError(
-            "The model was trained on specimens whose background was masked, so it would give the background a class. "
-            f"Give {prefix}mask=FILE or a table with that column, or {prefix}mask=false to classify every pixel."
+            "The model was trained on specimens whose background was masked, so it would give the background a class. ",
+            *("Give ", mask, "=FILE or a table with that column, or ", mask, "=false to classify every pixel."),
         )

@@ -13,12 +13,14 @@ import torch
 
 from hsizoo import __version__
 from hsizoo.checkpoint.sources import local_file
+from hsizoo.checkpoint.training_info import describe
 from hsizoo.checkpoint.weights import load
 from hsizoo.data.campaign import Image
 from hsizoo.data.cube import Cube
 from hsizoo.data.labels import Legend
 from hsizoo.engine.devices import idle_card_advice, start_on
 from hsizoo.engine.method import Method
+from hsizoo.engine.predictor import Predictor
 from hsizoo.errors import InputError, check_choice, check_range, settings_under
 from hsizoo.hashing import digest
 from hsizoo.io.images import ImageOpener
@@ -28,18 +30,14 @@ from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, Cover, write_area
 from hsizoo.io.write.atomic import BeforePlacing
 from hsizoo.io.write.outputs import LAYERS, checked_output
 from hsizoo.io.write.tables import HECTARE, write_verdicts
-from hsizoo.notices import once_each
-from hsizoo.preprocessing.bands import InputSpec
-from hsizoo.preprocessing.nodata import screened
+from hsizoo.notices import preprocessing_notices_once
 from hsizoo.runs.predict_files import OutputFiles, image_opener, is_several, list_cubes
 from hsizoo.text import printable
 
 log = logging.getLogger(__name__)
 
 _EMPTY = "No pixel of the input holds data in the bands that the model uses."
-_NO_NOVELTY = (
-    "This checkpoint cannot give novelty=: it has format 1, or learnt from fewer than six pixels. Train it again."
-)
+_NO_NOVELTY = "This checkpoint cannot give novelty=: it is too old, or learnt from fewer than six pixels. Train again."
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ def predict(
     model = model_on(checkpoint, device)
     if novelty and model.novelty is None:
         raise InputError(_NO_NOVELTY)
-    if model.of_specimens and outputs.several:
+    if model.info.of_specimens and outputs.several:
         outputs.tables.setdefault("verdicts", outputs.folder / "verdicts.csv")
     legend = recoloured(model.legend, colours, "colours")
     mapper = Mapper(model, legend, threshold, sieve, scale, match, progress=progress and not outputs.several)
@@ -121,7 +119,7 @@ def predict(
     settings = mapper.fingerprint() + repr([variable, band_axis, nodata, wavelengths])
 
     images, failed = {}, []
-    with once_each(logging.getLogger(InputSpec.__module__)), once_each(logging.getLogger(screened.__module__)):
+    with preprocessing_notices_once():
         for entry in entries:
             try:
                 with settings_under(""):
@@ -163,7 +161,7 @@ class Mapper:
         """Equal for mappers that give the same maps, wherever their checkpoints came from."""
         model = self.model
         settings = [self.legend, self.threshold, self.sieve, self.scale, self.match, __version__]
-        description = repr([model.name, dict(model.hparams), model.describe(), *settings])
+        description = repr([model.name, dict(model.hparams), describe(model.info), *settings])
         return digest([description, *(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())])
 
     def write(self, cube: Cube, files: Mapping[str, Path], before_placing: BeforePlacing | None) -> Cover:
@@ -172,6 +170,7 @@ class Mapper:
         band_names = {"confidence": ["confidence"], "probabilities": legend.names, "novelty": ["novelty"]}
         needs_novelty = self.threshold > 0 or not files.keys().isdisjoint(band_names)
         detector = model.novelty if needs_novelty else None
+        predictor = Predictor(model, progress=self.progress)
         counter, pixels = AreaCounter(grid), 0
         with ExitStack() as open_files:
             map_file = write_map(
@@ -191,9 +190,9 @@ class Mapper:
                 for setting, names in band_names.items()
                 if setting in files
             }
-            for tile, logits in model.scan(cube, progress=self.progress):
+            for tile, logits in predictor.predict_tiles(cube):
                 novelty = detector.of_tile(cube, tile) if detector and len(logits) else logits.new_zeros(len(logits))
-                probabilities = model.probabilities(logits.expand(-1, len(legend)), novelty)
+                probabilities = predictor.probabilities(logits.expand(-1, len(legend)), novelty)
                 confidence = probabilities.amax(1, keepdim=True)
                 index = logits.argmax(1).masked_fill(confidence[:, 0] < self.threshold, UNCLASSIFIED)
                 pixels += len(index)
@@ -207,7 +206,7 @@ class Mapper:
 
     def describe(self, image: Image, files: dict[str, Path], cover: Cover, **more: Any) -> MappedImage:
         without_data = image.cube.grid.rows * image.cube.grid.cols - sum(cover.pixels)
-        return MappedImage(image.name, files, self.legend, cover, without_data, self.model.of_specimens, **more)
+        return MappedImage(image.name, files, self.legend, cover, without_data, self.model.info.of_specimens, **more)
 
 
 def _map_unless_finished(
@@ -227,7 +226,7 @@ def _map_unless_finished(
         return mapper.describe(image, files, cover, finished_before=True)
 
     outputs.check_cube(entry, image.cube.files)
-    cube = mapper.model.match(image.cube, mapper.scale, mapper.match)
+    cube = Predictor(mapper.model).match(image.cube, mapper.scale, mapper.match)
     cover = mapper.write(cube, files, outputs.recorder([entry]))
     outputs.record_finished(entry, job, cover)
     detector = mapper.model.novelty
@@ -272,10 +271,11 @@ def encode(
     opener.report_masks()
     path = checked_output(output, LAYERS, [*source.files, local_file(checkpoint)], overwrite)
 
-    cube = model.match(source, scale, match)
+    predictor = Predictor(model, progress=progress)
+    cube = predictor.match(source, scale, match)
     pixels = width = 0
     with ExitStack() as open_files:
-        for tile, codes in model.scan(cube, embed=True, progress=progress):
+        for tile, codes in predictor.predict_tiles(cube, embed=True):
             if not len(codes):
                 continue
             if not pixels:  # only the first features tell how many bands the file needs

@@ -45,7 +45,7 @@ def list_cubes(model: Method, cubes: Paths, companions: Mapping[str, Any]) -> li
     else:
         entries = list_entries(cubes, given)
     roles = {role.replace("exclude", "mask") for entry in entries for role in entry.files}
-    check_corrections(model.corrections, {*roles, *waived})
+    check_corrections(model.info.corrections, {*roles, *waived})
     return entries
 
 

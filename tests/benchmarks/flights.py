@@ -14,6 +14,8 @@ import scipy.io
 from PIL import Image
 
 import hsizoo
+from hsizoo.data.samples import Samples
+from hsizoo.engine.predictor import Predictor
 from tests.zoo import quiet_trainer
 
 APART = "svm, trained on the other two thirds"
@@ -63,7 +65,7 @@ def main(names):
             cells = [f"unchanged {score(model, third, truth):.1f}"]
             for change, (gain, offset) in changes(cube).items():
                 other, started = third * gain + offset, time.process_time()
-                model.match(other)
+                Predictor(model).match(other)
                 slowest = max(slowest, time.process_time() - started)
                 cells.append(f"{change} {score(model, other, truth):.1f} ({score(model, other, truth, False):.0f})")
             print(scene, name, *cells, sep=" | ", flush=True)
@@ -80,8 +82,9 @@ def main(names):
 
 
 def at_labels(model, cube, labels, match):
-    index = model.predict_index(model.match(cube, match=match), labels > 0)
-    return 100 * (np.take(model.legend.ids, index) == labels)[labels > 0].mean()
+    predictor, pixels = Predictor(model), Samples.of(labels.astype(int) - 1)
+    index = predictor.outputs_at([predictor.match(cube, match=match)], pixels).argmax(1)
+    return 100 * (np.take(model.legend.ids, index) == labels[labels > 0]).mean()
 
 
 if __name__ == "__main__":

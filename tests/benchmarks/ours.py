@@ -115,7 +115,7 @@ def measure(name, ground, settings, seconds):
     """The trained model, on the CPU, and its figures. `fit` and `map` are pixels a second."""
     data = ground.data
     steps = create(name, data, settings).takes_steps
-    _ = data.split, data.cube_sample  # shared by all the models, so timed with none
+    _ = data.split, data.prepared.sample  # shared by all the models, so timed with none
     model, figures = (fit_network if steps else fit_whole)(name, data, settings, seconds)
 
     def predict(pixels):

@@ -126,7 +126,7 @@ def measure_pipeline(model, ground, seconds):
     spectra = ground.cube.reshape(-1, ground.cube.shape[2])
 
     def learn():
-        scaler.fit(ground.data.cube_sample.spectra)
+        scaler.fit(ground.data.prepared.sample.spectra)
         rest.fit(scaler.transform(ground.cube[train.rows, train.cols]), train.targets)
 
     with warnings.catch_warnings(action="ignore"):  # FastICA does not settle

@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 
 import hsizoo
 from hsizoo.data.splits.rules import BalancedSplit
+from hsizoo.engine.predictor import Predictor
 from hsizoo.runs.fit import fit
 from hsizoo.runs.train import train
 from tests.benchmarks.measure import DEVICE, now
@@ -59,7 +60,11 @@ def time_labelling(kind, share):
     model = fit_dpath(spectra, labels, size, {"max_epochs": 5}, classifier=kind)
 
     def encode(row):
-        return torch.cat([codes for _, codes in model.scan(model.match(row), embed=True)]).cpu().numpy()
+        return (
+            torch.cat([codes for _, codes in Predictor(model).predict_tiles(Predictor(model).match(row), embed=True)])
+            .cpu()
+            .numpy()
+        )
 
     fast, ours = timed(lambda: model.predict_scene(cube.reshape(rows, cols, bands)))
     theirs = {"knn": KNeighborsClassifier(), "svm": SVC(C=100)}[kind].fit(encode(spectra), labels[0])

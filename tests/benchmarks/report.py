@@ -27,7 +27,7 @@ def clone(run, root):
         (folder / "result.json").write_text(json.dumps(result, indent=1))
         for name in ("split.npz", "map.tif"):
             shutil.copy(run / name, folder)
-    seconds = timeit.repeat(lambda: (write_preview(folder, scene), scene.labels.digest), number=1, repeat=9)
+    seconds = timeit.repeat(lambda: (write_preview(folder, scene), scene.labels_digest), number=1, repeat=9)
     print(f"A run's two pictures: {1000 * sorted(seconds)[4]:.0f} ms")
 
 

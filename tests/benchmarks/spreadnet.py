@@ -20,6 +20,7 @@ import hsizoo
 from hsizoo.cli import build
 from hsizoo.configs import CONF
 from hsizoo.data.patches import PatchDataset
+from hsizoo.engine.predictor import Predictor
 from hsizoo.evaluation.novelty import Novelty
 
 
@@ -58,7 +59,7 @@ def speed():
     forest = RandomForestClassifier(100, random_state=0).fit(values[train.rows, train.cols], train.targets)
     spectra = values.reshape(-1, data.bands)
     maps = {
-        "spreadnet": lambda: model.predict_index(data.cubes[0]),
+        "spreadnet": lambda: Predictor(model).predict_index(data.cubes[0]),
         "forest": lambda: forest.set_params(n_jobs=None).predict(spectra),
         "forest on every core": lambda: forest.set_params(n_jobs=-1).predict(spectra),
     }

@@ -16,6 +16,7 @@ import torch
 
 import hsizoo
 from hsizoo.cli import main
+from hsizoo.engine.predictor import Predictor
 from tests.zoo import quiet_trainer
 
 FOLDER = Path(__file__).with_name("format1")
@@ -71,15 +72,15 @@ def stored_scene():
 
 
 def logits(model, cube):
-    return torch.cat([scores for _, scores in model.scan(model.match(cube))]).numpy()
+    return torch.cat([scores for _, scores in Predictor(model).predict_tiles(Predictor(model).match(cube))]).numpy()
 
 
 def doubts(model, cube):
     """Each pixel's novelty and its calibrated confidence."""
-    matched = model.match(cube)
-    [(tile, scores)] = model.scan(matched)
+    matched = Predictor(model).match(cube)
+    [(tile, scores)] = Predictor(model).predict_tiles(matched)
     novelty = model.novelty.of_tile(matched, tile)
-    return torch.stack([novelty, model.probabilities(scores, novelty).amax(1)]).numpy()
+    return torch.stack([novelty, Predictor(model).probabilities(scores, novelty).amax(1)]).numpy()
 
 
 def train(settings):

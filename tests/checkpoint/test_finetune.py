@@ -58,8 +58,8 @@ def test_every_method_goes_on_to_new_classes(name, tmp_path):
     torch.testing.assert_close(model.preprocess.state_dict(), parent.preprocess.state_dict(), rtol=0, atol=0)
     save(model, tmp_path / "child")
     child = load(tmp_path / "child")
-    assert (child.legend.ids, child.sensor.magnitude) == ((1, 5, 9, 12), parent.sensor.magnitude)
-    assert child.origin == hashlib.sha256((tmp_path / "parent").read_bytes()).hexdigest()
+    assert (child.legend.ids, child.info.input_spec.magnitude) == ((1, 5, 9, 12), parent.info.input_spec.magnitude)
+    assert child.info.origin == hashlib.sha256((tmp_path / "parent").read_bytes()).hexdigest()
     assert set(np.unique(child.predict_scene(scene.cube))) <= {1, 5, 9, 12}
 
 
@@ -112,14 +112,14 @@ def test_what_the_checkpoint_has_learnt_is_never_scored(checkpoint, rule):
     model, data = tuned(checkpoint, scene, rule)
     assert len(data.split.test) == (~rule(scene).test.near(seen, gap)).sum() < len(rule(scene).test)
     assert not (data.split.test + data.split.val).near(seen, gap).any()
-    assert seen.near(recognise(model.seen, data.clues).pixels, 0).all()
+    assert seen.near(recognise(model.info.hashes, data.prepared.fingerprints).pixels, 0).all()
 
 
 def test_a_scene_that_was_learnt_whole_can_only_be_trained_on(checkpoint):
     save(fitted("hmd0", split=AllSplit()), checkpoint)
     with pytest.raises(InputError, match="split=all"):
         tuned(checkpoint, toy_scene(), RandomSplit())
-    assert tuned(checkpoint, toy_scene(), AllSplit())[0].origin
+    assert tuned(checkpoint, toy_scene(), AllSplit())[0].info.origin
 
 
 def test_a_loaded_model_is_not_fitted_or_tested_blindly(checkpoint):
@@ -136,7 +136,7 @@ def test_the_command_takes_the_model_from_the_checkpoint(hsizoo, toy, result):
     hsizoo(*tune, "model.lr=1e-4", "refit=true")
     first, second, model = result("a"), result("b"), load("b")
     assert (model.name, model.hparams.rank, model.recipe.batch_size, model.recipe.lr) == ("cp", 3, 16, 1e-4)
-    assert (second["epochs"], second["config"]["model"]["rank"], second["init_from"]) == (3, 3, model.origin)
+    assert (second["epochs"], second["config"]["model"]["rank"], second["init_from"]) == (3, 3, model.info.origin)
     assert second["pixels"]["test"] < first["pixels"]["test"]
 
     assert "holds a cp" in hsizoo(*tune, "model=hmd2", fails=True).err

@@ -47,7 +47,7 @@ def test_after_an_edit_runs_are_repeated_reported_apart_and_old_checkpoints_say_
         return hsizoo("train", "--import", "my_net.py", *toy, *model, f"seed={seed}", f"hydra.run.dir=runs/{seed}").out
 
     def predict(**options):
-        files = "checkpoint=runs/1", "input=cube.npy", "output=map.tif"
+        files = "checkpoint=runs/1", "input=cube.npy", "output=map.tif", "overwrite=true"
         return hsizoo("predict", "--import", "my_net.py", *files, "overwrite=true", **options).err
 
     edit()
@@ -63,6 +63,23 @@ def test_after_an_edit_runs_are_repeated_reported_apart_and_old_checkpoints_say_
     assert "Already finished" not in train(0)
     rows = [line for line in hsizoo("report", "runs=runs").out.splitlines() if line.startswith("Mine")]
     assert len(rows) == 2
+
+
+def test_moving_a_module_repeats_no_run(hsizoo, toy, edit, tmp_path):
+    def train(module):
+        model = "model=hmd0", f"model._target_={module}.Mine", "model.patch=7", "model.epochs=1"
+        return hsizoo("train", "--import", f"{module}.py", *toy, *model, "hydra.run.dir=run").out
+
+    edit()
+    assert "takes Lightning's own loop, since Mine.features is your own code" in train("my_net")
+    (tmp_path / "my_settings.py").rename(tmp_path / "moved_settings.py")
+    moved = NETWORK.format(remark="").replace("my_settings", "moved_settings")
+    (tmp_path / "moved_net.py").write_text(f'"""With a docstring."""\n{moved}')
+    assert "Already finished" in train("moved_net")
+    for name in ("moved_net", "moved_settings"):
+        del sys.modules[name]
+    (tmp_path / "moved_net.py").write_text(moved.replace("import HMD0", "import HMD1 as HMD0"))
+    assert "Saved in" in train("moved_net")
 
 
 def test_an_edit_inside_the_zoo_is_noticed_too(checkpoint, monkeypatch):
@@ -88,7 +105,7 @@ def test_a_subclass_cannot_take_a_name_of_the_zoos(trained, tmp_path):
         name = "hmd1"
 
     model = Impostor(BANDS, 3, patch=7)
-    model.restore(trained.describe(), trained.scene_tensors())
+    model.info = trained.info
     assert methods()["hmd1"] is HMD1
     with pytest.raises(zoo.InputError, match="would load as the zoo's"):
         zoo.save(model, tmp_path / "model.safetensors")

@@ -47,7 +47,7 @@ def test_replacing_needs_consent_and_the_old_version_keeps_its_address(hsizoo, h
     edited(lambda metadata, _: metadata.update(gap=7))
     assert "replace=true" in hsizoo(*PUSH, fails=True).err
     hsizoo(*PUSH, "replace=true")
-    assert (load(first).gap, load("hf://ana/crops").gap) == (0, 7)
+    assert (load(first).info.gap, load("hf://ana/crops").info.gap) == (0, 7)
 
 
 @pytest.mark.parametrize("classifier", ["knn", "svm"])

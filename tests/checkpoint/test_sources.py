@@ -27,9 +27,9 @@ def test_nothing_is_kept_so_nothing_is_stale(https, checkpoint, edited, tmp_path
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     url = https(lambda _: (200, checkpoint.read_bytes()) if checkpoint.exists() else (503, b""))
-    assert load(url).gap == 0
+    assert load(url).info.gap == 0
     edited(lambda metadata, _: metadata.update(gap=7))
-    assert load(url).gap == 7
+    assert load(url).info.gap == 7
     checkpoint.unlink()
     with pytest.raises(InputError, match="HTTP 503"):
         load(url)

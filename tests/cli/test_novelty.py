@@ -6,6 +6,7 @@ import torch
 
 from hsizoo import AllSplit, CountSplit, Scene, SceneDataModule, create_model, load
 from hsizoo.data import cube as cube_module
+from hsizoo.engine.predictor import Predictor
 from hsizoo.evaluation import novelty
 from hsizoo.runs.predict import predict
 from tests.checkpoint.fixtures import FOLDER, stored_scene
@@ -32,7 +33,7 @@ def test_cloud_is_novel_and_gets_no_confidence(hsizoo, toy, result, name):
     trained = hsizoo("train", *toy, f"model={name}", "split.val_fraction=0.3", "hydra.run.dir=run").out
     assert "calibrated on the validation pixels" in trained
     assert ("t relies " in trained) == (name == "spreadnet")
-    assert load("run").temperature == result("run")["calibration"]["temperature"] != 1
+    assert load("run").info.temperature == result("run")["calibration"]["temperature"] != 1
 
     np.save("new.npy", clouded())
     rasters = "output=map.npy", "confidence=best.npy", "novelty=novelty.npy"
@@ -49,7 +50,7 @@ def test_cloud_is_novel_and_gets_no_confidence(hsizoo, toy, result, name):
 
 def test_tiles_and_strips_agree_with_the_whole(tmp_path, monkeypatch):
     model = solved(*toy_arrays(rows=24, cols=21))
-    cube, found = model.match(clouded()), []
+    cube, found = Predictor(model).match(clouded()), []
     np.save(tmp_path / "cube.npy", clouded())
     for values in (2**23, 36 * 60):
         monkeypatch.setattr(cube_module, "TILE_VALUES", values)

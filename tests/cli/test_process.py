@@ -9,7 +9,7 @@ from lightning import Callback
 
 from hsizoo import RandomSplit, SceneDataModule
 from hsizoo.cli.process import share_the_cores
-from hsizoo.cli.threads import OneThreadForSmallModels
+from hsizoo.cli.train_job import OneThreadForSmallModels
 from tests.zoo import quiet_trainer, small_model, toy_scene
 
 STEPS = """

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from hsizoo.cli.sweep import capacity
+from hsizoo.data.cache import CubeCache
 from hsizoo.engine.fast import streams
 
 SWEEP = "hydra.sweep.dir=sweep"
@@ -91,8 +92,8 @@ def test_the_jobs_at_once_fit_the_cores_and_the_memory(monkeypatch, cores, gigab
     monkeypatch.setattr(capacity, "free_memory", lambda: int(gigabytes * 2**30))
     monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": threads} if threads else {})
     job = {"data": {"name": "indian_pines", "root": None}, "model": {"patch": 11}}
-    assert capacity.patch_bytes(job) == 2 * 4 * 145 * 145 * 200
-    assert capacity.jobs_at_once([job] * 9, on_card=False) == expected
+    assert capacity.patch_bytes(job, CubeCache()) == 2 * 4 * 145 * 145 * 200
+    assert capacity.jobs_at_once([job] * 9, on_card=False, cache=CubeCache()) == expected
 
 
 def test_small_jobs_take_turns_on_a_card_with_unchanged_results_and_large_ones_run_alone(

@@ -17,7 +17,7 @@ def scene(ids, corner=None):
     """With a `corner`, it lies there on the common grid."""
     made = Scene.from_arrays(np.ones((*ids.shape, 2)), ids)
     grid = Grid(*ids.shape, WKT, campaigns.at(*corner)[:6]) if corner else made.cube.grid
-    return replace(made, cube=replace(made.cube, grid=grid))
+    return Scene.from_labels(made.name, replace(made.cube, grid=grid), made.labels)
 
 
 def draw(scenes, **settings):

@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hsizoo.data import cache, tiles
 from hsizoo.data import cube as cube_module
 from hsizoo.data import pixels as pixels_module
-from hsizoo.data import tiles
 from hsizoo.data.cube import Cube
 from hsizoo.data.patches import PatchDataset, augment
 from hsizoo.data.samples import Samples
@@ -98,13 +98,13 @@ def test_a_large_file_is_read_once_around_its_labels_if_there_is_room(monkeypatc
         reads.append(rows)
         return array[rows, cols].copy()
 
-    monkeypatch.setattr(pixels_module, "KEPT_BYTES", room)
+    monkeypatch.setattr(cache, "ROOM", room)
     for module in (pixels_module, cube_module):
         monkeypatch.setattr(module, "TILE_VALUES", 600)
     array, reads = np.random.default_rng(0).normal(size=(40, 30, 2)).astype(np.float32), []
     pixels = Samples.at(np.array([0, 5, 21, 39]), np.array([0, 17, 29, 12]), np.zeros(4, int))
     cube = replace(Cube.from_array(array), stored=stored, files=("cube.tif",), is_computed=True)
-    pixels_module.keep_surroundings([cube], pixels)
+    [cube] = pixels_module.cached_near_labels([cube], pixels, cache.CubeCache())
     np.testing.assert_array_equal(pixels_module.spectra_at([cube], pixels), array[pixels.rows, pixels.cols])
     reads.clear()
     for margin in (3, 1):

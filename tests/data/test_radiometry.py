@@ -5,6 +5,7 @@ import pytest
 
 import hsizoo
 from hsizoo import InputError, Scene
+from hsizoo.engine.predictor import Predictor
 from hsizoo.preprocessing.radiometry import SMALLEST_CLUSTER, UNCHANGED, Radiometry, gains
 from tests.zoo import BANDS, MODELS, fitted, toy_arrays
 
@@ -28,14 +29,16 @@ def pines():
     ("gain", "offset"), [(0.5, 0), (1.05, 0), (2, 0), (10, 0), (1e-4, 0), (1 + 0.1 * TILT, 0), (1.3, 200)], ids=range(7)
 )
 def test_a_gain_and_an_offset_are_undone(model, gain, offset, caplog):
-    np.testing.assert_allclose(model.match(CUBE * gain + offset).read(), CUBE, atol=40)
+    np.testing.assert_allclose(Predictor(model).match(CUBE * gain + offset).read(), CUBE, atol=40)
     assert "The input is multiplied by" in caplog.text
-    np.testing.assert_allclose(model.match(CUBE * gain + offset, match=False).read(), CUBE * gain + offset, rtol=1e-6)
+    np.testing.assert_allclose(
+        Predictor(model).match(CUBE * gain + offset, match=False).read(), CUBE * gain + offset, rtol=1e-6
+    )
 
 
 def test_another_flight_under_the_same_light_is_left_alone_without_a_word(model, caplog):
     for crop in CUBE, CUBE[:, :10], CUBE[:1, :1]:
-        np.testing.assert_array_equal(model.match(crop).read(), crop)
+        np.testing.assert_array_equal(Predictor(model).match(crop).read(), crop)
     assert not caplog.text
 
 
@@ -52,7 +55,9 @@ def test_a_cube_beyond_repair_is_refused_with_its_likely_cause(model, bands, wor
 def test_a_dead_band_is_interpolated(model, fill, caplog):
     cube = CUBE.copy()
     cube[..., 7] = fill
-    np.testing.assert_allclose(model.match(cube, match=False).read()[..., 7], CUBE[..., [6, 8]].mean(-1), rtol=1e-5)
+    np.testing.assert_allclose(
+        Predictor(model).match(cube, match=False).read()[..., 7], CUBE[..., [6, 8]].mean(-1), rtol=1e-5
+    )
     assert "1 bands hold no data" in caplog.text
 
 
@@ -95,7 +100,7 @@ def test_any_crop_of_indian_pines_is_left_exactly_as_it_is(pines):
     corners = np.random.default_rng(0).integers(0, 125, (20, 2))
     crops = [cube[row : row + size, col : col + size] for size, (row, col) in enumerate(corners, 1)]
     for crop in [*crops, cube[labels == 13][None], cube[labels == 15][None]]:
-        np.testing.assert_array_equal(model.match(crop).read(), crop)
+        np.testing.assert_array_equal(Predictor(model).match(crop).read(), crop)
 
 
 def test_a_campaigns_cubes_are_brought_together_and_known_again(caplog):
@@ -104,7 +109,7 @@ def test_a_campaigns_cubes_are_brought_together_and_known_again(caplog):
     matched = model.trainer.datamodule.cubes[1].read()
     np.testing.assert_allclose(matched, CUBE, rtol=0.02)
     assert "custom_2 by 0.71" in caplog.text
-    np.testing.assert_array_equal(model.match(second.cube).read(), matched)
+    np.testing.assert_array_equal(Predictor(model).match(second.cube).read(), matched)
     np.testing.assert_array_equal(hsizoo.SceneDataModule([first, second], match=False).cubes[1].read(), CUBE * 1.4)
 
 

@@ -55,7 +55,7 @@ def graphs_on_the_cpu(monkeypatch):
 
     def start_with_replay(self, trainer):
         start(self, trainer)
-        module, tally = self.model, self.model.tallies["train"]
+        module, totals = self.model, self.model.training_totals
         self.advance = Replay(self.step, self.optimizer)
         for group in self.optimizer.param_groups:
             group["capturable"] = False  # refused on a CPU
@@ -63,7 +63,7 @@ def graphs_on_the_cpu(monkeypatch):
         @contextmanager
         def capture(graph, **options):
             moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
-            state = [*module.state_dict().values(), *moments, tally.loss, tally.count, tally.confusion]
+            state = [*module.state_dict().values(), *moments, totals.loss, totals.samples, totals.right]
             before = [tensor.clone() for tensor in state]
             with torch.random.fork_rng(devices=[]), graph:
                 yield

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchmetrics
 from lightning import Callback
 from lightning.pytorch.callbacks import (
     EMAWeightAveraging,
@@ -26,7 +27,9 @@ from torch.utils.data import DataLoader
 import hsizoo
 from hsizoo.engine import compat
 from hsizoo.engine.fast.loop import FastLoop
+from hsizoo.engine.metrics import HeldOutMetrics
 from hsizoo.engine.overrides import STEP_HOOKS
+from hsizoo.engine.predictor import Predictor
 from hsizoo.models import methods
 from hsizoo.models.patch import PatchMethod
 from hsizoo.models.tensor import HMD2
@@ -53,7 +56,7 @@ def tiny_model(name, kind=None, **settings):
 def logits(model, data):
     """Of the test pixels, through the map."""
     cube, test = data.scene.cube, data.split.test
-    ((tile, scores),) = model.scan(cube)
+    ((tile, scores),) = Predictor(model).predict_tiles(cube)
     return torch.from_numpy(tile.to_image(scores, np.nan)[test.rows, test.cols])
 
 
@@ -171,6 +174,27 @@ def test_every_checkpoint_of_a_stock_trainer_classifies_and_averaged_weights_are
     assert_close(logits(type(model).load_from_checkpoint(files[-1]), data), logits(model, data))
 
 
+@pytest.mark.parametrize("name", ["hmd0", "lda"])
+def test_a_lightning_checkpoint_that_is_saved_again_loses_nothing(name, tmp_path):
+    model, data = tiny_model(name), hsizoo.SceneDataModule(toy_scene(), hsizoo.RandomSplit(0.5))
+    trainer = quiet_trainer(max_epochs=1)
+    trainer.fit(model, data)
+    model.info.temperature, model.info.summary = 2.0, {"epochs": 1}
+    trainer.save_checkpoint(tmp_path / "model.ckpt")
+    hsizoo.save(model, tmp_path / "direct")
+    hsizoo.save(type(model).load_from_checkpoint(tmp_path / "model.ckpt"), tmp_path / "by_lightning")
+    hsizoo.save(hsizoo.load(tmp_path / "direct"), tmp_path / "by_us")
+    assert hsizoo.load(tmp_path / "by_lightning").novelty is not None
+    assert len({(tmp_path / name).read_bytes() for name in ("direct", "by_lightning", "by_us")}) == 1
+
+
+def test_the_average_accuracy_leaves_out_a_class_that_is_only_predicted():
+    metrics = HeldOutMetrics(3, torch.device("cpu"))
+    found = metrics.update(torch.tensor(torch.nan), torch.eye(3)[[0, 2, 1, 1]], torch.tensor([0, 0, 1, 1]))
+    assert all(isinstance(metric, torchmetrics.Metric) for metric in found.values())
+    assert (found["oa"].compute(), found["aa"].compute(), found["loss"].compute().isnan()) == (0.75, 0.75, True)
+
+
 @pytest.mark.parametrize("name", ALL_BUT_LARGE)
 def test_a_model_from_a_plain_loop_can_be_saved_mapped_and_scored(name, tmp_path):
     model, data = tiny_model(name), tiny_data()
@@ -270,18 +294,21 @@ def test_code_that_asks_the_trainer_takes_the_stock_loop_even_inside_the_zoo(mon
     (trainer := quiet_trainer()).fit(tiny_model("hmd2"), tiny_data())
     assert not blocks
     assert trainer.global_step == 6
+    assert "looks at the Trainer" in trainer.lightning_module.loop.reason
 
 
 @pytest.mark.parametrize("vouches", [False, True])
-def test_own_code_takes_the_fast_loop_only_if_its_class_vouches_for_it(vouches, blocks):
+def test_own_code_takes_the_fast_loop_only_if_its_class_vouches_for_it(vouches, blocks, caplog):
     class Own(HMD2):
         plain_steps = vouches
 
         def features(self, patches):
-            return super().features(patches).tanh()
+            return super().features(patches).square().add(1).log()
 
-    quiet_trainer().fit(tiny_model("hmd2", Own), tiny_data())
+    with caplog.at_level("INFO", "hsizoo"):
+        quiet_trainer().fit(tiny_model("hmd2", Own), tiny_data())
     assert bool(blocks) == vouches
+    assert ("takes the fast loop" if vouches else "own loop, since Own.features is your own code") in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hsizoo
-from hsizoo.engine.tile_outputs import shared_pass
+from hsizoo.engine.fast.shared_pass import shared_pass
 from hsizoo.errors import InputError
 from hsizoo.kernels.drop_ins import use_drop_ins
 from tests.reference.baselines import LITERAL

@@ -9,10 +9,12 @@ import torch
 from hydra.utils import get_class
 
 import hsizoo
+from hsizoo.checkpoint.training_info import pack
 from hsizoo.configs import options
 from hsizoo.data import cube as cube_module
 from hsizoo.data.cube import Cube
 from hsizoo.data.samples import Samples
+from hsizoo.engine.predictor import Predictor
 from hsizoo.models import methods
 from tests.reference.plain import Patches, patch_scores
 from tests.zoo import IDS, MODELS, fitted, toy_arrays, yaml_settings
@@ -29,12 +31,12 @@ def cube():
     return toy_arrays(rows=5, cols=8, seed=1)[0]
 
 
-def logits(model, cube, wanted=None, **options):
-    image = None
-    for tile, outputs in model.scan(Cube.from_array(cube), wanted, **options):
-        if len(outputs):
-            image = np.full((*cube.shape[:2], outputs.shape[1]), np.nan, np.float32) if image is None else image
-            image[tile.rows, tile.cols] = tile.to_image(outputs, np.nan)
+def logits(model, cube, wanted=None, embed=False):
+    rows, cols = np.nonzero(np.ones(cube.shape[:2]) if wanted is None else wanted)
+    pixels, of_features = Samples.at(rows, cols, 0 * rows), (lambda features: features) if embed else None
+    outputs = Predictor(model).outputs_at([Cube.from_array(cube)], pixels, of_features=of_features)
+    image = np.full((*cube.shape[:2], outputs.shape[1]), np.nan, np.float32)
+    image[rows, cols] = outputs
     return image
 
 
@@ -96,8 +98,8 @@ def test_features_are_given_for_every_pixel(model, cube):
 def test_a_checkpoint_gives_the_same_scores(model, cube, tmp_path):
     hsizoo.save(model, tmp_path / "model.safetensors")
     loaded = hsizoo.load(tmp_path / "model.safetensors")
-    assert (type(loaded), loaded.describe()) == (type(model), model.describe())
-    torch.testing.assert_close(loaded.scene_tensors(), model.scene_tensors(), rtol=0, atol=0)
+    assert (type(loaded), pack(loaded)[0]) == (type(model), pack(model)[0])
+    torch.testing.assert_close(pack(loaded)[1], pack(model)[1], rtol=0, atol=0)
     np.testing.assert_array_equal(logits(loaded, cube), logits(model, cube))
 
 

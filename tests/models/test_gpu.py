@@ -17,6 +17,7 @@ import hsizoo
 from hsizoo.cli import main
 from hsizoo.data.cube import Cube
 from hsizoo.engine import devices, method
+from hsizoo.engine.predictor import Predictor
 from hsizoo.kernels import triton_support
 from tests.zoo import MODELS, quiet_trainer, small_model, toy_arrays, toy_scene
 
@@ -45,7 +46,9 @@ def losses(model):
 
 
 def logits(model):
-    return torch.cat([scores.cpu() for _, scores in model.scan(Cube.from_array(toy_arrays(seed=1)[0]))])
+    return torch.cat(
+        [scores.cpu() for _, scores in Predictor(model).predict_tiles(Cube.from_array(toy_arrays(seed=1)[0]))]
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)

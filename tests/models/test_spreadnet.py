@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import hsizoo
 from hsizoo.data.cube import Cube
+from hsizoo.engine.predictor import Predictor
 from hsizoo.models.spreadnet.experts import EXPERTS, PIXEL, WIDE, fit_weights
 from hsizoo.models.spreadnet.model import SpreadNet, _main_windows
 from hsizoo.models.spreadnet.views import LEAST_SPACING
@@ -96,7 +97,7 @@ def test_the_summary_names_the_windows_that_count_most(shares, words):
 
 
 def scores(model, cube):
-    ((_, logits),) = model.scan(Cube.from_array(cube))
+    ((_, logits),) = Predictor(model).predict_tiles(Cube.from_array(cube))
     return logits.view(*cube.shape[:2], -1)
 
 

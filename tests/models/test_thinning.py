@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hsizoo.data.splits.rules import thinned
+from hsizoo.data.splits.parts import thinned
 from hsizoo.models.classical import classifiers, linear
 from tests.zoo import fitted
 

@@ -23,10 +23,10 @@ def diagonal(**details):
 @pytest.mark.parametrize(
     ("scene", "bands"),
     [
-        (replace(diagonal(), rgb=(2, 9, 0)), [2, 9, 0]),
+        (Scene.from_labels("a", diagonal().cube, diagonal().labels, (2, 9, 0)), [2, 9, 0]),
         (diagonal(wavelengths=range(450, 1400, 100)), [4, 2, 1]),
         (diagonal(wavelengths=range(1500, 2500, 100)), [8, 4, 1]),
-        (replace(diagonal(), cube=replace(diagonal().cube, bad_bands=(8, 9))), [6, 3, 1]),
+        (Scene.from_labels("a", replace(diagonal().cube, bad_bands=(8, 9)), diagonal().labels), [6, 3, 1]),
     ],
 )
 def test_the_bands_of_the_false_colour_picture(tmp_path, scene, bands):
@@ -54,8 +54,10 @@ def test_a_large_scene_is_thinned_and_read_in_bounded_windows(tmp_path, block):
         windows.append(ramp.size * bands)
         return np.broadcast_to(ramp, (*ramp.shape[:2], bands))
 
-    small = Scene.from_arrays(np.zeros((rows, cols, 1), np.int8), np.ones((rows, cols), np.int8))
-    colour, truth = pictures(tmp_path, replace(small, cube=Cube(Grid(rows, cols), bands, stored, block=block)))
+    small = Scene.from_arrays(np.zeros((rows, cols, 1), np.int8), np.eye(rows, cols))
+    colour, truth = pictures(
+        tmp_path, Scene.from_labels("a", Cube(Grid(rows, cols), bands, stored, block=block), small.labels)
+    )
     assert colour.shape == truth.shape == (234, 1000, 3)
     assert np.array_equal(colour[1:, :-1], colour[:-1, 1:])  # the ramp's diagonals have no seams
     assert max(windows) <= 2**23

@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 
 from hsizoo.cli import build
 from hsizoo.cli.launch import Settings
+from hsizoo.data.cache import CubeCache
 
 PROCESS_BYTES = 2**30  # of a small model's job besides its patches: the libraries, a sample of the scene, a tile
 CARD_BYTES = 2**28  # the same on a card, where the jobs share one process
@@ -35,11 +36,11 @@ def cores() -> int:
     return joblib.cpu_count()
 
 
-def jobs_at_once(jobs: Sequence[Settings], on_card: bool) -> int:
+def jobs_at_once(jobs: Sequence[Settings], on_card: bool, cache: CubeCache) -> int:
     """For jobs of small models."""
     import torch
 
-    patches = max(map(patch_bytes, jobs))
+    patches = max(patch_bytes(job, cache) for job in jobs)
     if on_card:
         devices = jobs[0]["trainer"]["devices"]
         free, _ = torch.cuda.mem_get_info(devices[0] if isinstance(devices, list) else 0)
@@ -50,10 +51,10 @@ def jobs_at_once(jobs: Sequence[Settings], on_card: bool) -> int:
     return max(min(len(jobs), *limits), 1)
 
 
-def patch_bytes(settings: Settings) -> int:
+def patch_bytes(settings: Settings, cache: CubeCache) -> int:
     """At most what a job holds of its scenes: twice the labelled pixels' surroundings, in float32."""
     with suppress(Exception):
-        campaign = build.campaign(settings["data"])
+        campaign = build.campaign(settings["data"], cache)
         shapes = [image.cube.shape for image in campaign.images]
         around = len(campaign.samples) * settings["model"].get("patch", 1) ** 2
         return 2 * 4 * max(shape[2] for shape in shapes) * min(around, sum(rows * cols for rows, cols, _ in shapes))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hsizoo.cli.launch import Settings
+from hsizoo.data.cache import CubeCache
 from hsizoo.errors import InputError
 from hsizoo.progress import Report
 from hsizoo.runs.folder import FAILED, RESULT
@@ -41,6 +42,7 @@ class InSweep:
     folder: Path
     title: str  # the settings that tell this job from the others
     report: Report | None  # takes the fit's progress, in place of a bar of its own
+    cache: CubeCache  # of this process, so that its jobs open and prepare each scene once
 
 
 Work = Callable[[Settings, Path, InSweep | None], dict[str, Any] | None]
@@ -59,13 +61,13 @@ class Job:
     def title(self) -> str:
         return " ".join(self.overrides)
 
-    def attempt(self, report: Report | None = None) -> dict[str, Any] | None:
+    def attempt(self, cache: CubeCache, report: Report | None = None) -> dict[str, Any] | None:
         (self.folder / FAILED).unlink(missing_ok=True)
         try:
             devices = self.settings["trainer"]["devices"]
             if (len(devices) if isinstance(devices, list) else devices) != 1:
                 raise InputError("A sweep's job takes one device. hydra/launcher=gpus gives each job a GPU.")
-            result = self.work(self.settings, self.folder, InSweep(self.sweep_folder, self.title, report))
+            result = self.work(self.settings, self.folder, InSweep(self.sweep_folder, self.title, report, cache))
             self.record.write()
         except Exception as error:
             reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -13,6 +13,7 @@ from hsizoo.cli.sweep.capacity import free_gpu
 from hsizoo.cli.sweep.jobs import HydraRecord, Job, Work
 from hsizoo.cli.sweep.preflight import Preflight
 from hsizoo.cli.sweep.side_by_side import run_jobs
+from hsizoo.data.cache import CubeCache
 from hsizoo.errors import InputError, check_range
 from hsizoo.runs.folder import FAILED
 
@@ -24,7 +25,7 @@ class Sweep:
     """
 
     def __init__(self, work: Work) -> None:
-        self.work, self.kept = work, list[Job]()
+        self.work, self.kept, self.cache = work, list[Job](), CubeCache()
 
     def __enter__(self) -> Self:
         self.started, Preflight.folder = time.time(), None
@@ -35,7 +36,10 @@ class Sweep:
             return
         if self.kept:
             common = set(self.kept[0].overrides).intersection(*(job.overrides for job in self.kept))
-            run_jobs([replace(job, overrides=tuple(o for o in job.overrides if o not in common)) for job in self.kept])
+            run_jobs(
+                [replace(job, overrides=tuple(o for o in job.overrides if o not in common)) for job in self.kept],
+                self.cache,
+            )
         if notes := sorted(note for note in Preflight.folder.rglob(FAILED) if note.stat().st_mtime >= self.started):
             listed = (f"{note.parent}: {note.read_text(encoding='utf-8').splitlines()[0]}" for note in notes)
             raise InputError("\n".join([f"{len(notes)} of the sweep's jobs failed.", *listed]))
@@ -61,7 +65,11 @@ class Sweep:
                 "side_by_side works only with Hydra's default launcher and sweeper, and without hydra.job.chdir, "
                 "hydra.job.env_set or further Hydra callbacks."
             )
-        result = _attempt_on_a_free_gpu(job) if hydra.launcher._target_.endswith(".JoblibLauncher") else job.attempt()
+        result = (
+            _attempt_on_a_free_gpu(job, self.cache)
+            if hydra.launcher._target_.endswith(".JoblibLauncher")
+            else job.attempt(self.cache)
+        )
         return result["validation"]["oa"] if result and result["validation"] else None
 
 
@@ -72,10 +80,10 @@ def _can_wait(hydra: Any) -> bool:
     return is_plain and engines == {"BasicLauncher", "BasicSweeper"}
 
 
-def _attempt_on_a_free_gpu(job: Job) -> dict[str, Any] | None:
+def _attempt_on_a_free_gpu(job: Job, cache: CubeCache) -> dict[str, Any] | None:
     trainer = job.settings["trainer"]
     trainer["enable_progress_bar"] = False
     with free_gpu(job.sweep_folder) as gpu:
         if gpu is not None and trainer["accelerator"] != "cpu":
             trainer["devices"] = [gpu]
-        return job.attempt()
+        return job.attempt(cache)

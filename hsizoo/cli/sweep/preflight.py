@@ -16,6 +16,7 @@ from hsizoo.cli import build
 from hsizoo.data.splits.masks import MaskSplit
 from hsizoo.errors import InputError
 from hsizoo.io.benchmarks.catalog import CATALOG
+from hsizoo.io.benchmarks.load import is_on_disk
 from hsizoo.io.raster.formats import existing_file
 
 
@@ -54,7 +55,7 @@ def _values(override: Override) -> list[str]:
 
 
 def _missing_scenes(names: list[str], root: str | None) -> Iterator[tuple[str, InputError]]:
-    for name in (name for name in names if name in CATALOG):
+    for name in (name for name in names if name in CATALOG and not is_on_disk(name, root)):
         try:
             build.campaign({"name": name, "root": root})
         except InputError as fault:

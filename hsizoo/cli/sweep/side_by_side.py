@@ -13,6 +13,7 @@ from hsizoo.cli.process import torch_threads
 from hsizoo.cli.sweep import capacity
 from hsizoo.cli.sweep.jobs import Job
 from hsizoo.cli.sweep.workers import Worker
+from hsizoo.data.cache import CubeCache
 from hsizoo.progress import Report, progress_bar
 
 Attempt = Callable[[Job, Report], object]
@@ -35,7 +36,7 @@ class Display:
         self.bar.update(self.whole, advance=1, status=f"{len(self.ended)} of {self.jobs} jobs")
 
 
-def run_jobs(jobs: Sequence[Job]) -> None:
+def run_jobs(jobs: Sequence[Job], cache: CubeCache) -> None:
     build.import_libraries()
     groups: dict[tuple[int | str, bool], list[Job]] = defaultdict(list)
     for job in jobs:
@@ -46,16 +47,16 @@ def run_jobs(jobs: Sequence[Job]) -> None:
     with display.bar:
         for (asked, on_card), group in sorted(groups.items(), key=lambda entry: entry[0][0] == 1):
             if asked == "auto":
-                at_once = capacity.jobs_at_once([job.settings for job in group], on_card)
+                at_once = capacity.jobs_at_once([job.settings for job in group], on_card, cache)
             else:
                 at_once = min(int(asked), len(group))
             waiting = Queue[Job]()
             for job in group:
                 waiting.put(replace(job, settings=job.settings | {"side_by_side": at_once}))
             if at_once == 1:
-                _drain_queue(waiting, display, Job.attempt)
+                _drain_queue(waiting, display, lambda job, report: job.attempt(cache, report))
             else:
-                (_share_the_card if on_card else _share_the_cores)(waiting, display, at_once)
+                (_share_the_card if on_card else _share_the_cores)(waiting, display, at_once, cache)
 
 
 def _drain_queue(
@@ -79,25 +80,25 @@ def _wait_for_all(waiting: Queue[Job]) -> None:
         time.sleep(0.02)  # on Windows, Ctrl-C could not end the queue's own wait
 
 
-def _share_the_cores(waiting: Queue[Job], display: Display, at_once: int) -> None:
+def _share_the_cores(waiting: Queue[Job], display: Display, at_once: int, cache: CubeCache) -> None:
     """This process takes jobs too, so a sweep of a few seconds never waits for the others to start."""
     threads = max(capacity.cores() // at_once, 1)
     with ThreadPoolExecutor(at_once) as pool, ExitStack() as workers, torch_threads(threads):
         for _ in range(at_once - 1):
             worker = workers.enter_context(Worker(threads))
             pool.submit(_drain_queue, waiting, display, worker.attempt, worker.is_ready)
-        _drain_queue(waiting, display, Job.attempt)
+        _drain_queue(waiting, display, lambda job, report: job.attempt(cache, report))
         _wait_for_all(waiting)
 
 
-def _share_the_card(waiting: Queue[Job], display: Display, at_once: int) -> None:
+def _share_the_card(waiting: Queue[Job], display: Display, at_once: int, cache: CubeCache) -> None:
     from hsizoo.engine.fast.streams import StreamScheduler
 
     scheduler = StreamScheduler()
 
     def in_slot(job: Job, report: Report) -> None:
         with scheduler.slot():
-            job.attempt(report)
+            job.attempt(cache, report)
 
     with ThreadPoolExecutor(at_once) as pool:
         try:

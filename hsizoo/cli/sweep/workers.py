@@ -12,6 +12,7 @@ from typing import Any, Self
 from hsizoo.cli import build
 from hsizoo.cli.process import torch_threads
 from hsizoo.cli.sweep.jobs import Job
+from hsizoo.data.cache import CubeCache
 from hsizoo.progress import Report
 
 
@@ -73,10 +74,11 @@ def _serve(pipe: Any, threads: int) -> None:
     threading.Thread(target=_end_with_the_first_process, daemon=True).start()
     sys.stdout, sys.stderr = _Forwarded(pipe, "stdout"), _Forwarded(pipe, "stderr")
     build.import_libraries()
+    cache = CubeCache()
     with torch_threads(threads), suppress(EOFError, ConnectionError):
         while True:
             pipe.send(("ready",))
-            pipe.recv().attempt(lambda share, status: pipe.send(("progress", share, status)))
+            pipe.recv().attempt(cache, lambda share, status: pipe.send(("progress", share, status)))
             pipe.send(("done",))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hsizoo.data.campaign import Campaign
 from hsizoo.data.samples import Samples
+from hsizoo.data.splits.parts import commonest_in_group, compact_blocks, turned
 from hsizoo.data.splits.rules import NO_VALIDATION, Folds, SpatialSplit, Split, SplitRule
 from hsizoo.errors import InputError, check_range
 
@@ -15,7 +16,7 @@ ENOUGH_SCORED = 0.8  # of the labels, for whole images to be held out without be
 
 NEVER = -1  # the fold of a sample that is not scored
 CHEAP = 0.75  # a gap that leaves this share of the training pixels is not worth avoiding
-JUDGED = 20_000  # the most samples on which the ways to deal are compared
+JUDGED = 20_000  # the most samples on which assignments are compared
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,20 @@ class FoldSplit(SplitRule):
     def draw(self, campaign: Campaign, with_data: Callable[[Samples], Samples]) -> Folds:
         samples = with_data(campaign.samples)
         if len(np.unique(samples.targets)) < 2:
-            return Folds([Split(samples, samples[:0], samples[:0])], samples)
+            return Folds([Split.all_training(samples)], samples)
         for by, units, needed in self._units(campaign, samples):
             rng, grouped = np.random.default_rng(self.seed or 0), replace(samples, groups=units)
-            deal = GroupFoldAssigner(grouped, samples.groups, self.folds, self.gap)
-            sides = deal.sides(rng)
+            assigner = GroupFoldAssigner(grouped, samples.groups, self.folds, self.gap)
+            sides = assigner.sides(rng)
             if sides and sum(np.count_nonzero(test) for _, test in sides) >= needed * len(samples):
                 splits = [self._with_validation(grouped, samples.groups, *each, rng) for each in sides]
-                lonely = np.take(campaign.legend.names, np.flatnonzero(deal.groups_by_class == 1)).tolist()
+                one_group = np.take(campaign.legend.names, np.flatnonzero(assigner.groups_by_class == 1)).tolist()
                 gap = self.gap if samples.located else 0
-                return Folds(splits, grouped, {"by": by, "count": len(splits), "gap": gap, "one_group": lonely})
-        if not deal.folds:
+                return Folds(splits, grouped, {"by": by, "count": len(splits), "gap": gap, "one_group": one_group})
+        if not assigner.folds:
             return self._spatial_cut(campaign, samples, by)
         raise InputError(
-            f"No {by} can be held out: without it and all within {self.gap} pixels of it, on its ground in any cube, "
+            f"No {by} can be held out: without it and all within {self.gap} pixels of it, at its location in any cube, "
             "too little is left to train on. Lower split.gap, choose another split.by, or use split=all."
         )
 
@@ -84,16 +85,17 @@ class FoldSplit(SplitRule):
 
     def _spatial_cut(self, campaign: Campaign, samples: Samples, by: str) -> Folds:
         if not samples.located:
-            return Folds([Split(samples, samples[:0], samples[:0])], samples, {"by": by, "instead": "all"})
+            return Folds([Split.all_training(samples)], samples, {"by": by, "instead": "all"})
         rule = SpatialSplit(gap=self.gap, val_fraction=self.val_fraction, seed=self.seed)
         return Folds([rule(replace(campaign, samples=samples))], samples, {"by": by, "instead": "spatial"})
 
 
 class GroupFoldAssigner:
-    """`samples.groups` are dealt whole. No part of one of the `polygons` trains if another is scored.
+    """Assigns each of `samples.groups` to a fold, so that every fold has its share of every class.
 
-    Scattered groups are dealt one by one. Where labels lie so close that the gap around scattered test groups would
-    swallow the training pixels, neighbours are dealt together, in blocks. Only positions and classes are looked at.
+    Scattered groups are assigned one by one. Where labels lie so close that the gap around the test groups would
+    swallow the training pixels, neighbours are assigned together, in blocks. No part of one of the `polygons` trains
+    if another part is scored. Only positions and classes are looked at.
     """
 
     def __init__(self, samples: Samples, polygons: np.ndarray, folds: int, gap: int) -> None:
@@ -110,36 +112,33 @@ class GroupFoldAssigner:
         if not self.folds:
             return []
         few = np.sort(rng.permutation(len(self.samples))[:JUDGED])
-        best, best_worth = None, -1.0
+        best, best_score = None, -1.0
         for number, (fold, tested) in enumerate(self._candidates(rng)):
-            worth, spared = self._score(fold, tested, few)
-            if worth > best_worth:
-                best, best_worth = (fold, tested), worth
-            if not number and spared >= CHEAP:
+            score, kept_share = self._score(fold, tested, few)
+            if score > best_score:
+                best, best_score = (fold, tested), score
+            if not number and kept_share >= CHEAP:
                 break
         assert best is not None
         return [sides for _, *sides in self._cut(*best, slice(None)) if sides[1].any()]  # type: ignore[misc]
 
     def _candidates(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each sample's fold, and whether it is scored there."""
+        """Assignments to choose from. Each gives every sample its fold, and says whether it is scored there."""
         groups = self.samples.groups
-        yield self._dealt(groups, rng)[groups], self.scorable
+        yield self._assign(groups, rng)[groups], self.scorable
         if not self.samples.located:
             return
-        ground = self.samples.on_ground()
+        placed = self.samples.in_mosaics()
         for blocks_each in (8, 3, 2, 1):
-            angle = rng.uniform(0, np.pi)
-            turned = np.exp(1j * angle) * (ground.rows + 1j * ground.cols)
-            blocks = _blocks(
-                np.stack([turned.real + 2.0**32 * ground.images, turned.imag], 1), blocks_each * self.folds
-            )
-            block_of_group = _commonest(groups, blocks)[groups]
-            fold_of = self._dealt(block_of_group, rng, blocks.max() + 1)
+            across, along = turned(placed, rng.uniform(0, np.pi))
+            blocks = compact_blocks(np.stack([across + 2.0**32 * placed.images, along], 1), blocks_each * self.folds)
+            block_of_group = commonest_in_group(groups, blocks)[groups]
+            fold_of = self._assign(block_of_group, rng, blocks.max() + 1)
             yield fold_of[block_of_group], self.scorable
             # A road or a river reaches everywhere. Scoring it only in its own fold's blocks spares the rest.
             yield fold_of[block_of_group], self.scorable & (fold_of[blocks] == fold_of[block_of_group])
 
-    def _dealt(self, bundles: np.ndarray, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
+    def _assign(self, bundles: np.ndarray, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
         """The fold of each bundle of samples. The largest go first, each to the fold with least of its classes."""
         from scipy.sparse import csr_array
 
@@ -168,9 +167,10 @@ class GroupFoldAssigner:
             yield outside, train, test & np.isin(samples.targets, learnt) & (len(learnt) > 1)
 
     def _score(self, fold: np.ndarray, tested: np.ndarray, which: np.ndarray) -> tuple[float, float]:
-        """How much is scored and with how much training, and the share of the training pixels that the gap spares.
+        """Rate an assignment of groups to folds, and give the share of the training pixels that the gap leaves.
 
-        Both count each class alike and each pixel alike, half and half. Accuracy grows slowly with training pixels.
+        A higher rating is better: it counts test pixels, and penalises training pixels lost to the gap, though only by
+        a cube root, since accuracy grows slowly with them. Half of the weight is per class and half is per pixel.
         """
         targets = self.samples.targets[which]
         sizes = np.bincount(targets)
@@ -180,28 +180,5 @@ class GroupFoldAssigner:
             return np.bincount(targets[members], minlength=len(sizes)) / sizes.clip(min=1)
 
         outside, train, test = np.array([[*map(shares, cut)] for cut in self._cut(fold, tested, which)]).swapaxes(0, 1)
-        spared = (train @ weights).sum() / max((outside @ weights).sum(), 1e-9)
-        return float(((test * np.cbrt(train)) @ weights).sum()), float(spared)
-
-
-def _blocks(points: np.ndarray, count: int) -> np.ndarray:
-    """Number `count` compact blocks with equally many points, by halving the longer side again and again."""
-    blocks, pending = np.zeros(len(points), np.int64), [(np.arange(len(points)), 0, count)]
-    while pending:
-        members, first, count = pending.pop()
-        if count == 1 or len(members) < 2:
-            blocks[members] = first
-            continue
-        own, half = points[members], count // 2
-        cut = max(len(members) * half // count, 1)
-        order = np.argpartition(own[:, np.ptp(own, axis=0).argmax()], cut)
-        pending += [(members[order[:cut]], first, half), (members[order[cut:]], first + half, count - half)]
-    return blocks
-
-
-def _commonest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each group, the value that most of its members have."""
-    pairs, counts = np.unique(groups * (values.max() + 1) + values, return_counts=True)
-    owners, candidates = np.divmod(pairs, values.max() + 1)
-    order = np.lexsort((-counts, owners))
-    return candidates[order[np.unique(owners[order], return_index=True)[1]]]
+        kept_share = (train @ weights).sum() / max((outside @ weights).sum(), 1e-9)
+        return float(((test * np.cbrt(train)) @ weights).sum()), float(kept_share)

@@ -1,4 +1,4 @@
-"""Folds inside a model's training samples, from which it learns what holds beside its labels and far from them."""
+"""Folds inside a model's training samples, which tell it what works beside its labels and what works far away."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsizoo.data.samples import Samples
+from hsizoo.data.splits.parts import rank_in_class, stretches, turned
 
 NEAR_FOLDS, FAR_FOLDS, FAR_ROUNDS = 8, 3, 2
 MAX_SAMPLES, MAX_SCORED = 10_000, 1024
@@ -21,9 +22,10 @@ class Fold:
 
 
 class InnerFolds:
-    """Near folds hold out random samples, and far folds whole stretches of ground. Every class always trains.
+    """Near folds hold out random samples, and far folds whole stretches of the scene. Every class always trains.
 
-    The work is bounded: `samples` are `most` of all, small classes first, and the folds score the first `scored`.
+    To bound the work, `samples` holds at most `most` of them, with small classes favoured, and the folds score only
+    the first `scored` of those.
     """
 
     def __init__(self, every: Samples, classes: int, seed: int, most: int = MAX_SAMPLES) -> None:
@@ -53,9 +55,8 @@ class InnerFolds:
 
 def small_classes_early(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order of samples, of which any first few hold each class in proportion to the root of its size."""
-    order, sizes = np.lexsort((rng.random(len(targets)), targets)), np.bincount(targets)
-    ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[targets[order]]
-    return order[(ranks / np.sqrt(sizes[targets[order]])).argsort(kind="stable")]
+    ranks = rank_in_class(targets, rng.random(len(targets)))
+    return np.lexsort((targets, ranks / np.sqrt(np.bincount(targets)[targets])))
 
 
 def _scatter(samples: Samples) -> float:
@@ -68,33 +69,20 @@ def _scatter(samples: Samples) -> float:
 
 
 def _far_cuts(samples: Samples, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """The images are laid in a random order, and the ground is cut across a random direction."""
+    """The images are laid in a random order, and the scene is cut across a random direction."""
     if samples.located:
-        angle = rng.uniform(0, 2 * np.pi)
-        along = samples.rows * np.sin(angle) + samples.cols * np.cos(angle)
+        _, along = turned(samples, rng.uniform(0, 2 * np.pi))
         along = along + rng.permutation(samples.images.max() + 1)[samples.images] * (np.ptp(along) + 1)
     else:
         along = rng.random(len(samples))
-    stretch = _stretches(along, samples.groups)
+    stretch = stretches(along, samples.groups, FAR_FOLDS)
     for target in np.unique(samples.targets):
         members = np.flatnonzero(samples.targets == target)
         if len(members) == 1:
             stretch[members] = -1
         elif np.bincount(stretch[members]).max() > LOPSIDED * len(members):
-            stretch[members] = _stretches(along[members], samples.groups[members])
+            stretch[members] = stretches(along[members], samples.groups[members], FAR_FOLDS)
     return (stretch == number for number in range(FAR_FOLDS))
-
-
-def _stretches(along: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Number equal parts in the order of `along`. A group stays whole unless it is over half of the samples."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-
-    def group_mean(values: np.ndarray) -> np.ndarray:
-        return (np.bincount(groups, values) / sizes)[groups]
-
-    ranks = np.lexsort((along, groups, group_mean(along))).argsort() + 0.5
-    ranks = np.where(sizes[groups] > len(along) / 2, ranks, group_mean(ranks))
-    return (ranks * FAR_FOLDS / len(along)).astype(int)
 
 
 def _margin(samples: Samples, scored: np.ndarray) -> np.ndarray:

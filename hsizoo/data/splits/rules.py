@@ -1,18 +1,19 @@
 """Rules that divide a campaign's labels. A split depends on the labels, the rule and the seed alone."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from hsizoo.data.campaign import Campaign, Scenes
 from hsizoo.data.samples import Samples
+from hsizoo.data.splits.parts import FLOOR, at_most, away_from, balanced_size, rank_in_class, turned
 from hsizoo.errors import InputError, check_choice, check_range
+from hsizoo.hashing import digest
 
 Cut = tuple[Samples, Samples]
 DRAWS = 8  # that a spatial split chooses from
@@ -23,8 +24,6 @@ NO_VALIDATION = (
 
 log = logging.getLogger(__name__)
 
-FLOOR = 100  # below the smallest class of the paper's scenes (105 pixels, on KSC), so it changes nothing there
-
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -32,12 +31,16 @@ class Split:
     val: Samples
     test: Samples
 
+    @classmethod
+    def all_training(cls, samples: Samples) -> Self:
+        return cls(samples, samples[:0], samples[:0])
+
     @property
     def digest(self) -> str:
         parts = self.train, self.val, self.test
-        sizes = repr([len(part) for part in parts]).encode()
+        sizes = repr([len(part) for part in parts])
         tables = (np.vstack([part.table, part.images]) if part.images.any() else part.table for part in parts)
-        return hashlib.sha256(sizes + b"".join(table.astype("<i8").tobytes() for table in tables)).hexdigest()
+        return digest([sizes, *(table.astype("<i8") for table in tables)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +49,37 @@ class Folds:
 
     splits: list[Split]
     labelled: Samples  # all that the saved model learns from, if it is fitted again
-    findings: dict[str, Any] = field(default_factory=dict)  # how cross-validation went about it
+    findings: dict[str, Any] = field(default_factory=dict)  # what cross-validation grouped by, or did instead
 
     @property
     def digest(self) -> str:
         digests = [split.digest for split in self.splits]
-        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+        return digests[0] if len(digests) == 1 else digest(digests)
+
+    def unseen(self, seen: Samples, gap: int) -> "Folds":
+        """The same without the validation and test pixels that a model has `seen`, or that lie within `gap` of one."""
+        splits = [
+            Split(split.train, away_from(split.val, seen, gap), away_from(split.test, seen, gap))
+            for split in self.splits
+        ]
+        scored = [split for split in splits if len(split.test)]
+        if not scored and any(len(split.test) for split in self.splits):
+            if not self.findings:
+                raise InputError(
+                    "The checkpoint has learnt from all the test pixels of this split, or from their surroundings. "
+                    "Test on other labels, or use split=all to train without scores."
+                )
+            # Cross-validation trains on every label in the end, and so can do without scores.
+            findings = {"by": self.findings["by"], "instead": "all", "all_learnt": True}
+            return Folds([Split.all_training(self.labelled)], self.labelled, findings)
+        for name, part in (("test", "test"), ("validation", "val")):
+            before, after = (sum(len(getattr(split, part)) for split in each) for each in (self.splits, splits))
+            if after < before:
+                log.warning(
+                    "Leaving out %d of the %d %s pixels: the checkpoint has learnt from them%s.",
+                    *(before - after, before, name, " or within split.gap of them" if gap else ""),
+                )
+        return replace(self, splits=scored or splits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +100,7 @@ class SplitRule:
     def draw(self, campaign: Campaign, with_data: Callable[[Samples], Samples]) -> Folds:
         """`with_data` drops the samples at which the cubes have none."""
         rng, labelled = np.random.default_rng(self.seed or 0), with_data(campaign.samples)
-        if labelled.ground:  # ground that several images show is cut once
+        if labelled.mosaics:  # a location that several images show is cut once
             campaign = replace(campaign, samples=labelled[np.unique(labelled.places(), return_index=True)[1]])
         train, test = self.cut_test(campaign, rng)
         val = train[:0]
@@ -80,7 +108,7 @@ class SplitRule:
             train, val = self.cut_validation(train, 1 - exact(self.val_fraction), rng)
             if len(np.unique(val.targets)) < 2:
                 raise InputError(NO_VALIDATION)
-        if labelled.ground:
+        if labelled.mosaics:
             parts = [labelled[labelled.near(part, 0)] for part in (train, val, test)]
         else:
             parts = [with_data(part) for part in (train, val, test)]
@@ -155,7 +183,7 @@ class SpatialSplit(RandomSplit):
             train, rest = _ends(pixels, share, rng)
             needed = np.bincount(train.targets) / 2
             for target in rng.permutation(np.unique(rest.targets)):
-                kept = train[~train.near(rest[rest.targets == target], self.gap)]
+                kept = away_from(train, rest[rest.targets == target], self.gap)
                 if (np.bincount(kept.targets, minlength=len(needed)) >= needed).all():
                     train = kept
             return train, rest
@@ -164,7 +192,7 @@ class SpatialSplit(RandomSplit):
 
     def _best(self, draws: Iterable[Cut]) -> Cut:
         """With the gap cleared, the draw that scores the most classes: directions differ in what the gap costs."""
-        cuts = ((train, rest[~rest.near(train, self.gap)]) for train, rest in draws)
+        cuts = ((train, away_from(rest, train, self.gap)) for train, rest in draws)
         return max(cuts, key=lambda cut: (len(np.unique(cut[1].targets)), len(cut[1])))
 
 
@@ -177,60 +205,9 @@ class AllSplit(SplitRule):
         return pixels, pixels[:0]
 
 
-def exact(share: float) -> Fraction:
-    # In floating point 10% of 830 pixels would round up to 84.
-    return Fraction(str(share))
-
-
-def _quota(share: Fraction) -> Callable[[int], int]:
-    return lambda size: min(math.ceil(share * size), max(size - 1, 1))
-
-
-def _ends(pixels: Samples, share: Fraction, rng: np.random.Generator) -> Cut:
-    """The first `share` of each class along a random direction of its own, and the others."""
-    angle = rng.uniform(0, 2 * np.pi, pixels.targets.max() + 1)[pixels.targets]
-    places = pixels.on_ground()
-    return _first(pixels, places.rows * np.sin(angle) + places.cols * np.cos(angle), _quota(share))
-
-
-def _first(pixels: Samples, keys: np.ndarray, quota: Callable[[int], int]) -> Cut:
-    """The `quota(class size)` pixels of each class with the lowest keys, and the others."""
-    order = np.lexsort((keys, pixels.targets))
-    chosen = np.zeros(len(pixels), bool)
-    for members in np.split(order, np.bincount(pixels.targets).cumsum()[:-1]):
-        chosen[members[: quota(len(members))]] = True
-    return pixels[chosen], pixels[~chosen]
-
-
-def balanced_size(targets: np.ndarray, floor: int) -> int:
-    """The smallest class's size, or else `floor`: one tiny class must not shrink all the others with it."""
-    return max(int(np.unique(targets, return_counts=True)[1].min()), floor)
-
-
-def at_most(targets: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """The ascending positions of `size` random members of each class, or of all that it has."""
-    order = np.lexsort((rng.random(len(targets)), targets))
-    rank = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
-    return np.sort(order[rank < size])
-
-
-def thinned(targets: np.ndarray, most: int, seed: int, learner: str) -> np.ndarray:
-    """The numbers of at most `most` samples, so that time and memory stay bounded.
-
-    Each class first keeps `FLOOR` samples, and the rest are drawn at random.
-    """
-    if len(targets) <= most:
-        return np.arange(len(targets))
-    rng = np.random.default_rng(seed)
-    floors = at_most(targets, min(FLOOR, most // len(np.unique(targets))), rng)
-    kept = np.union1d(floors, rng.permutation(np.delete(np.arange(len(targets)), floors))[: most - len(floors)])
-    log.warning("%s learns from %d of the %d training pixels, drawn at random.", learner, len(kept), len(targets))
-    return kept
-
-
 @dataclass(frozen=True)
 class BalancedSplit(RandomSplit):
-    """The paper's protocol: balance all the labels first, then divide them. The pixels cut are in no set."""
+    """The D-Path-AE paper's protocol: balance the classes, then divide them. The pixels cut are in no set."""
 
     train_fraction: float = 0.9
     floor: int = FLOOR
@@ -268,3 +245,26 @@ class ImageSplit(SplitRule):
             raise InputError(f"split.parts={self.parts} needs as many images with labels, but there are {len(images)}.")
         taken = np.isin(samples.images, np.random.default_rng(deal).permutation(images)[turn :: self.parts])
         return (samples[taken], samples[~taken]) if self.train_on == "one" else (samples[~taken], samples[taken])
+
+
+def exact(share: float) -> Fraction:
+    # In floating point 10% of 830 pixels would round up to 84.
+    return Fraction(str(share))
+
+
+def _quota(share: Fraction) -> Callable[[int], int]:
+    return lambda size: min(math.ceil(share * size), max(size - 1, 1))
+
+
+def _ends(pixels: Samples, share: Fraction, rng: np.random.Generator) -> Cut:
+    """The first `share` of each class along a random direction of its own, and the others."""
+    angle = rng.uniform(0, 2 * np.pi, pixels.targets.max() + 1)[pixels.targets]
+    _, along = turned(pixels.in_mosaics(), angle)
+    return _first(pixels, along, _quota(share))
+
+
+def _first(pixels: Samples, keys: np.ndarray, quota: Callable[[int], int]) -> Cut:
+    """The `quota(class size)` pixels of each class with the lowest keys, and the others."""
+    quotas = np.array([quota(size) for size in np.bincount(pixels.targets).tolist()], int)
+    chosen = rank_in_class(pixels.targets, keys) < quotas[pixels.targets]
+    return pixels[chosen], pixels[~chosen]

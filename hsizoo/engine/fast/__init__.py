@@ -1,1 +1,1 @@
-"""Shortcuts for training: the fast loop, and its steps replayed as CUDA graphs."""
+"""The shortcuts: the fast loop, its steps replayed as CUDA graphs, and a map's pass that all patches share."""

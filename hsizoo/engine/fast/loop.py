@@ -1,11 +1,11 @@
 """Blocks of optimiser steps without the Trainer's overhead, which matches a small network's whole step.
 
-The steps, their order and the Trainer's counters are those of the stock loop. It runs only where nothing could tell.
+The steps, their order and the Trainer's counters are those of the stock loop. `choose_loop` says where it may run.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import torch
 from lightning import Trainer
@@ -18,37 +18,94 @@ from hsizoo.data.datamodule import Batches
 from hsizoo.engine import compat
 from hsizoo.engine.fast.replay import Replay
 from hsizoo.engine.fast.streams import wait_for_device
-from hsizoo.engine.overrides import has_plain_steps, watches_steps
+from hsizoo.engine.overrides import own_code_in_step, watches_steps
 
 BLOCK = 64  # steps between two of the Trainer's own batches, at which it shows progress and can be stopped
 FLUSH_EVERY = 128  # steps, in which a moment of 1e-25 cannot yet decay into a subnormal number
 
 
-def can_use_fast_loop(trainer: Trainer) -> bool:
-    """Whether this fit may take the fast loop."""
+class Loop(NamedTuple):
+    """Which loop a fit takes, and why."""
+
+    name: Literal["fast", "stock", "none"]
+    reason: str
+
+    def __str__(self) -> str:
+        taken = {"fast": "The fit takes the fast loop", "stock": "The fit takes Lightning's own loop"}
+        return f"{taken.get(self.name, 'The fit needs no training loop')}, since {self.reason}."
+
+
+def choose_loop(trainer: Trainer) -> Loop:
+    """The fast loop, unless anything of the user's would behave differently in it."""
+    model: Any = trainer.lightning_module
+    if not model.takes_steps:
+        return Loop("none", "the model is solved in closed form")
+    reason = next(_needs_of_trainer(trainer), None) or own_code_in_step(model) or _looks_at_trainer(trainer)
+    return Loop("stock", reason) if reason else Loop("fast", "nothing needs to see single steps")
+
+
+def _needs_of_trainer(trainer: Trainer) -> Iterator[str]:
+    """What this Trainer does that the fast loop would skip."""
     loader: Any = trainer.train_dataloader
     precision = trainer.precision_plugin
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    stock_trainer = (
-        type(trainer.strategy) is SingleDeviceStrategy
-        and type(precision) in (Precision, DoublePrecision, MixedPrecision)
-        and getattr(precision, "scaler", None) is None
-        and type(trainer.profiler) is PassThroughProfiler  # type: ignore[attr-defined]
-        and not trainer.gradient_clip_val
-        and (not trainer.enable_validation or trainer.val_check_batch == trainer.num_training_batches)
-    )
-    return (
-        stock_trainer
-        and type(getattr(loader, "sampler", None)) is Batches
-        and loader.collate_fn is tuple
-        and trainer.lightning_module.automatic_optimization
-        and not _transforms_batches(trainer.datamodule)  # type: ignore[attr-defined]
-        and all(config.interval == "epoch" for config in trainer.lr_scheduler_configs)
-        and not any(map(watches_steps, callbacks))
-        and not compat.has_step_hooks(trainer.optimizers[0])
-        and has_plain_steps(trainer.lightning_module)
-        and compat.can_count_steps(trainer)
-    )
+    if type(trainer.strategy) is not SingleDeviceStrategy:
+        yield f"the strategy is {type(trainer.strategy).__name__}"
+    if type(precision) not in (Precision, DoublePrecision, MixedPrecision) or getattr(precision, "scaler", None):
+        yield f"the precision is {precision.precision}"
+    if type(trainer.profiler) is not PassThroughProfiler:  # type: ignore[attr-defined]
+        yield "a profiler is on"
+    if trainer.gradient_clip_val:
+        yield "gradients are clipped"
+    if trainer.enable_validation and trainer.val_check_batch != trainer.num_training_batches:
+        yield "it validates within an epoch"
+    if type(getattr(loader, "sampler", None)) is not Batches or loader.collate_fn is not tuple:
+        yield "the loader is not a SceneDataModule's"
+    if not trainer.lightning_module.automatic_optimization:
+        yield "the model steps its optimiser itself"
+    if _transforms_batches(trainer.datamodule):  # type: ignore[attr-defined]
+        yield "the DataModule transforms each batch"
+    if any(config.interval != "epoch" for config in trainer.lr_scheduler_configs):
+        yield "a scheduler acts at each step"
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        if watches_steps(callback):
+            yield f"the callback {type(callback).__name__} acts at each step"
+    if compat.has_step_hooks(trainer.optimizers[0]):
+        yield "the optimiser or a weight has a hook"
+    if not compat.can_count_steps(trainer):
+        yield "this version of Lightning counts its steps in an unknown way"
+
+
+class _TrainerWasUsedError(Exception):
+    pass
+
+
+class _NoTrainer:
+    """Stands in for the Trainer, and ends the step that uses it."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _TrainerWasUsedError
+
+
+def _looks_at_trainer(trainer: Trainer) -> str | None:
+    """Try the loss on two samples. One that logs, or reads the epoch, would be frozen into a replayed graph.
+
+    The trial leaves the model's buffers and the random generators as they were.
+    """
+    model: Any = trainer.lightning_module
+    patches = trainer.train_dataloader.sampler.patches  # type: ignore[union-attr]
+    buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    model.trainer = _NoTrainer()
+    try:
+        cards = [model.device] if model.device.type == "cuda" else []
+        with torch.random.fork_rng(cards), trainer.precision_plugin.forward_context():
+            model.batch_loss(*patches[torch.arange(2)])
+    except _TrainerWasUsedError:
+        return "the model logs, or looks at the Trainer, in its steps"
+    finally:
+        model.trainer = trainer
+        for buffer, before in buffers:
+            buffer.copy_(before)
+    return None
 
 
 def _transforms_batches(data: object) -> bool:

@@ -65,7 +65,7 @@ def load_scene(name: str, root: str | Path | None = None) -> "Scene":
     labels = _read_labels(found, entry)
     cube = _read_cube(_obtain(entry.cube, name, folder), entry)
     cube = replace(cube, files=tuple(dict.fromkeys([*cube.files, *(each.path for each in found)])))
-    return Scene(name, cube, labels, entry.rgb, partial(_read_masks, name, folder) if entry.masks else None)
+    return Scene.from_labels(name, cube, labels, entry.rgb, partial(_read_masks, name, folder) if entry.masks else None)
 
 
 def _entry(name: str) -> Benchmark:

@@ -229,10 +229,8 @@ def _bad_bands(good: Sequence[bool] | None, bands: int) -> tuple[int, ...]:
 
 def _cube(chosen: Reading, nodata: float | None, centres: tuple[float, ...] | None, files: list[Path]) -> Cube:
     variable, path = chosen.variable, files[0]
-    earlier = dict(variable.format_1 or {})
     if centres:
         variable = with_centres(variable, centres)
-        earlier.pop("wavelengths", None)
     rows, cols, bands = chosen.shape
 
     def stored(down: slice, across: slice) -> np.ndarray:
@@ -253,8 +251,6 @@ def _cube(chosen: Reading, nodata: float | None, centres: tuple[float, ...] | No
     chunks = variable.chunks
     with reading(path):
         packing, factor = _packing(variable, bands)
-    earlier = {"packing": variable.packing, **earlier}
-    earlier["bad_bands"] = _bad_bands(earlier.pop("good_bands", variable.good_bands), bands)
     return Cube(
         Grid(rows, cols, variable.crs, variable.transform, variable.gcps, variable.rpcs),
         bands,
@@ -266,5 +262,4 @@ def _cube(chosen: Reading, nodata: float | None, centres: tuple[float, ...] | No
         block=(chunks[chosen.axes[0]], chunks[chosen.axes[1]]) if chunks else None,
         packing=packing,
         scale_factor=float(np.median(factor)),
-        format_1=earlier,
     )

@@ -18,7 +18,7 @@ from hsizoo.io.raster.arrays import flat_reader, require_bytes
 from hsizoo.io.raster.envi_header import MAP_INFO, EnviHeader, placement
 from hsizoo.io.raster.gdal import with_sidecar
 from hsizoo.io.raster.hdf5 import HDF4
-from hsizoo.io.raster.metadata import ANGSTROMS, UNITS, described, nanometres
+from hsizoo.io.raster.metadata import described
 from hsizoo.io.raster.variable import Variable
 
 log = logging.getLogger(__name__)
@@ -141,13 +141,11 @@ def open_envi(header: EnviHeader, data: Path) -> list[Variable]:
             raise InputError(f"{mismatch} Correct its samples, lines, bands or data type.")
         log.warning("%s The rest is not read; check the header offset.", mismatch)
     raw = Variable("", shape, dtype, read, band_axis=_axes(header).index("bands"), files=(data,))
-    image = with_header(raw, header).noting_format_1()
-    if ANGSTROMS.match(header.text(UNITS)):
-        image = image.noting_format_1(wavelengths=nanometres(header.numbers("wavelength")))
+    image = with_header(raw, header)
     if (sidecar := data.with_name(f"{data.name}.aux.xml")).is_file():
         noted = with_sidecar(raw, sidecar)
         # The header has the last word, but for the bands that EnMAP-Box's user has flagged.
         both = with_header(replace(noted, transform=None) if image.transform else noted, header)
         good = np.logical_and(noted.good_bands or True, image.good_bands or (True,) * header.count("bands"))
-        image = replace(both, good_bands=tuple(good.tolist()), format_1=image.format_1)
+        image = replace(both, good_bands=tuple(good.tolist()))
     return [image]

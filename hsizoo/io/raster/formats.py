@@ -70,12 +70,8 @@ def _open(path: Path) -> list[Variable]:
         fitting = [each for each in variables if describes(header, data, each)]
         if path == header.path and not fitting:
             raise InputError(f"{path} does not describe {data}: their samples, lines or bands differ.")
-        variables = [with_header(_as_first_read(each), header) if each in fitting else each for each in variables]
+        variables = [with_header(each, header) if each in fitting else each for each in variables]
     return variables if suffix in CONTAINERS else [products.as_image_product(data, image) for image in variables]
-
-
-def _as_first_read(variable: Variable) -> Variable:
-    return variable if variable.format_1 else variable.noting_format_1()
 
 
 def _open_with_gdal(path: Path) -> list[Variable]:

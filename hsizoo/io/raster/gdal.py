@@ -148,9 +148,7 @@ def _with_tags(image: Variable, dataset: Any, domains: tuple[str | None, ...] = 
     names = [(name or "").replace(",", " ") for name in dataset.descriptions[:count]]
     image = described(image, Metadata({"band names": names}))
     nodata = image.nodata if dataset.nodata is None else dataset.nodata
-    image = replace(image, nodata=nodata, packing=packing or image.packing, **georeference(dataset))
-    flagged = Metadata.of_bands(tags).raw("bbl")
-    return image.noting_format_1(packing=packing, good_bands=image.good_bands if flagged else None)
+    return replace(image, nodata=nodata, packing=packing or image.packing, **georeference(dataset))
 
 
 def _pages(path: Path, count: int) -> list[Variable]:

@@ -95,7 +95,6 @@ def with_band_lists(variable: Variable, others: Sequence[Variable]) -> Variable:
 
     if variable.good_bands is None and (flags := find(GOOD_BANDS)) is not None:
         variable = replace(variable, good_bands=tuple((flags != 0).tolist()))
-        variable = replace(variable, format_1={**(variable.format_1 or {}), "good_bands": variable.good_bands})
     if len(variable.wavelengths or ()) not in variable.band_counts and (centres := find(CENTRES)) is not None:
         variable = with_centres(variable, centres)
     return variable

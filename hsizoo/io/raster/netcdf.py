@@ -72,7 +72,7 @@ def _image(path: Path, array: Described, by_name: Mapping[str, Described], of_fi
     # Only CF's own spelling is known to multiply: NEON's Scale_Factor divides.
     scale = attributes.numbers("scale factor") if "scale_factor" in attributes.entries else []
     packing = {"data gain values": scale if any(scale) else [], "data offset values": attributes.numbers("add offset")}
-    variable = described(variable, Metadata(packing)).noting_format_1()
+    variable = described(variable, Metadata(packing))
     if len(variable.long_axes) == 3:
         variable = described(variable, of_file)
     variable = described(variable, attributes)

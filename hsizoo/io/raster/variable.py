@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +39,6 @@ class Variable:
     rpcs: tuple[tuple[str, str], ...] | None = None
     class_colours: Callable[[], Mapping[int, Colour]] = field(default=dict)
     main: bool = False  # the cube of a sensor's product, which has others that go with it
-    format_1: Mapping[str, Any] | None = None  # see `noting_format_1`
 
     @classmethod
     def holding(cls, name: str, array: np.ndarray) -> Self:
@@ -53,10 +52,6 @@ class Variable:
     def band_counts(self) -> tuple[int, ...]:
         """How many bands it may have."""
         return self.shape if self.band_axis is None else (self.shape[self.band_axis],)
-
-    def noting_format_1(self, **others: Any) -> Self:
-        """Checkpoints of format 1 learnt from a file with only what is known by now, so keep that apart."""
-        return replace(self, format_1={"packing": self.packing, "good_bands": self.good_bands, **others})
 
     def whole(self) -> np.ndarray:
         return self.read(tuple(slice(0, size) for size in self.shape))

@@ -93,6 +93,5 @@ def _merged(detectors: list[Variable]) -> Variable:
         wavelengths=tuple(centres[order].tolist()),
         good_bands=None,
         packing=(gains, offsets) if first.packing else None,
-        format_1=None,
         main=True,
     )

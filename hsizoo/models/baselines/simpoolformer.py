@@ -11,11 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hsizoo.data.patches import MAX_PATCH
 from hsizoo.errors import InputError, check_choice, check_range
 from hsizoo.kernels.drop_ins import untouched
 from hsizoo.layers.preprocess import PCA
 from hsizoo.layers.transformer import Sequencer
-from hsizoo.models.patch import MAX_PATCH, PatchMethod
+from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
 
 WIDTH, EPSILON = 256, 1e-6

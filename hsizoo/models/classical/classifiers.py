@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsizoo.data.splits.rules import thinned
+from hsizoo.data.splits.parts import thinned
 from hsizoo.errors import check_range
 from hsizoo.layers.classifiers import MAX_DEPTH, Fitted, Neighbours, SupportVectors, Tree
 

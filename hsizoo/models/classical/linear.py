@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hsizoo.data.patches import PatchDataset
 from hsizoo.data.samples import Samples
-from hsizoo.data.splits.rules import thinned
+from hsizoo.data.splits.parts import thinned
 from hsizoo.errors import InputError
 from hsizoo.layers.preprocess import PCA
 from hsizoo.models.classical.classifiers import MAX_SVM_SAMPLES

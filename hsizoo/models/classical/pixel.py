@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hsizoo.data.patches import PatchDataset
 from hsizoo.data.samples import Samples
-from hsizoo.data.splits.rules import thinned
+from hsizoo.data.splits.parts import thinned
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Standardise
 from hsizoo.models.patch import PatchMethod

@@ -16,13 +16,13 @@ import torch
 from torch import Tensor
 
 from hsizoo.data.datamodule import SceneDataModule
-from hsizoo.data.patches import PatchDataset
+from hsizoo.data.patches import MAX_PATCH, PatchDataset
 from hsizoo.data.splits.inner import InnerFolds
 from hsizoo.errors import InputError, check_range
 from hsizoo.layers.batches import map_batches
 from hsizoo.layers.preprocess import MNF, Standardise
 from hsizoo.layers.spread import Spread
-from hsizoo.models.patch import MAX_PATCH, PatchMethod
+from hsizoo.models.patch import PatchMethod
 from hsizoo.models.recipe import Recipe
 from hsizoo.models.spreadnet.experts import (
     COARSE_COMPONENTS,

@@ -1,7 +1,7 @@
 """A tile's logits or features: patch by patch, or by a pass that the patches share wherever that gives the same."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,6 +11,8 @@ from hsizoo.data.patches import gather, row_starts
 from hsizoo.engine.overrides import is_hooked, overrides
 from hsizoo.layers.batches import map_batches
 
+log = logging.getLogger(__name__)
+
 GPU_FACTOR = 16  # a CPU is quickest on batches that stay in its cache, and those would leave a GPU waiting
 CHECKED = 6  # pixels of each tile on which a shared pass is compared with their own patches
 TOLERANCES = {False: 5e-3, True: 5e-2}  # without and with half precision, as a share of the outputs' range
@@ -18,28 +20,50 @@ TOLERANCES = {False: 5e-3, True: 5e-2}  # without and with half precision, as a 
 Maps = tuple[Tensor, ...]
 
 
-def tile_outputs(model: Any, values: Tensor, wanted: Tensor, *, embed: bool = False) -> Tensor:
-    """The logits, or with `embed` the features, of the `wanted` (rows, cols) pixels of a tile, row by row.
+class TileScorer:
+    """Gives a model's logits or, with `embed`, its features. It says so if the model's shared pass cannot be used."""
 
-    `values` (rows + 2 margin, cols + 2 margin, channels) is preprocessed and finite.
-    """
-    network = model.features if embed else model
-    starts = row_starts(wanted.nonzero(), 2 * model.margin + 1, values.shape[1])
+    def __init__(self, model: Any, *, embed: bool = False) -> None:
+        self.model, self.embed = model, embed
+        self.shared = shared_pass(model, embed)
+        self.has_warned = False
 
-    def by_patch(starts: Tensor) -> Tensor:
-        return _in_batches(model, lambda some: network(gather(values.flatten(0, 1), some)), starts).to(values.dtype)
+    def __call__(self, values: Tensor, wanted: Tensor) -> Tensor:
+        """The outputs of the `wanted` (rows, cols) pixels of a tile, row by row.
 
-    patch_cost = model.patch_cost or (2 * model.margin + 1 - model.trim) ** 2
-    if len(starts) * patch_cost >= wanted.numel() and (shared := shared_pass(model, embed)):
+        `values` (rows + 2 margin, cols + 2 margin, channels) is preprocessed and finite.
+        """
+        model = self.model
+        starts = row_starts(wanted.nonzero(), 2 * model.margin + 1, values.shape[1])
+        patch_cost = model.patch_cost or (2 * model.margin + 1 - model.trim) ** 2
+        if self.shared is None or len(starts) * patch_cost < wanted.numel():
+            return self._by_patch(values, starts)
+
         # A layer that was put in by hand may not take a whole image, or may treat it otherwise than a patch.
-        with suppress(RuntimeError, ValueError, TypeError, LookupError, AttributeError):
-            outputs = shared(model, values, wanted, embed).to(values.dtype)
-            some = torch.linspace(0, len(starts) - 1, CHECKED, device=starts.device).long()
-            with model.autocast():
-                tolerance = TOLERANCES[torch.is_autocast_enabled(values.device.type)]
-            if agree(outputs[some], by_patch(starts[some]), tolerance):
-                return outputs
-    return by_patch(starts)
+        try:
+            outputs = self.shared(model, values, wanted, self.embed).to(values.dtype)
+        except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+            self.shared = None
+            self._warn(f"failed ({type(error).__name__}: {error})")
+            return self._by_patch(values, starts)
+        checked = torch.linspace(0, len(starts) - 1, CHECKED, device=starts.device).long()
+        with model.autocast():
+            tolerance = TOLERANCES[torch.is_autocast_enabled(values.device.type)]
+        if agree(outputs[checked], self._by_patch(values, starts[checked]), tolerance):
+            return outputs
+        self._warn("gave other outputs than its patches")
+        return self._by_patch(values, starts)
+
+    def _by_patch(self, values: Tensor, starts: Tensor) -> Tensor:
+        network, spectra = self.model.features if self.embed else self.model, values.flatten(0, 1)
+        return _in_batches(self.model, lambda some: network(gather(spectra, some)), starts).to(values.dtype)
+
+    def _warn(self, fault: str) -> None:
+        if not self.has_warned:
+            log.warning(
+                "The whole-image pass of %s %s. Mapping patch by patch, which is slower.", self.model.name, fault
+            )
+        self.has_warned = True
 
 
 def shared_pass(model: Any, embed: bool) -> Callable[[Any, Tensor, Tensor, bool], Tensor] | None:

@@ -5,8 +5,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from hsizoo.engine import tile_outputs as engine
+from hsizoo.engine.fast import shared_pass
+from hsizoo.engine.fast.shared_pass import TileScorer
 from hsizoo.layers.tensor import HMD
+from hsizoo.models.tensor import FilterNet
 from tests.zoo import BANDS, fitted, small_model
 
 SHARING = [
@@ -27,11 +29,11 @@ def tile(model):
 @torch.no_grad()
 def test_the_zoos_models_take_their_shared_pass(name, embed, monkeypatch):
     model = fitted(name) if name == "spreadnet" else small_model(name, mixed_precision=False).eval()
-    verdicts, agree = [], engine.agree
-    monkeypatch.setattr(engine, "agree", lambda *arguments: verdicts.append(agree(*arguments)) or verdicts[-1])
+    verdicts, agree = [], shared_pass.agree
+    monkeypatch.setattr(shared_pass, "agree", lambda *arguments: verdicts.append(agree(*arguments)) or verdicts[-1])
     values, patches = tile(model)
     expected = (model.features if embed else model)(patches)
-    assert_close(engine.tile_outputs(model, values, WANTED, embed=embed), expected, rtol=1e-3, atol=1e-3)
+    assert_close(TileScorer(model, embed=embed)(values, WANTED), expected, rtol=1e-3, atol=1e-3)
     assert verdicts == [True]
 
 
@@ -58,7 +60,7 @@ def test_a_map_follows_a_change_that_the_shared_pass_knows_nothing_of(name, chan
     model = small_model(name, mixed_precision=False)
     change(model, monkeypatch)
     values, patches = tile(model.eval())
-    assert_close(engine.tile_outputs(model, values, WANTED), model(patches), rtol=1e-4, atol=1e-4)
+    assert_close(TileScorer(model)(values, WANTED), model(patches), rtol=1e-4, atol=1e-4)
 
 
 @torch.no_grad()
@@ -71,4 +73,22 @@ def test_the_batch_is_halved_when_memory_runs_out():
     values, patches = tile(model)
     expected = model(patches)
     model.register_forward_pre_hook(small_card)
-    assert_close(engine.tile_outputs(model, values, WANTED), expected)
+    assert_close(TileScorer(model)(values, WANTED), expected)
+
+
+@pytest.mark.parametrize(
+    ("shortcut", "said"),
+    [
+        (lambda images: images[99], "failed (IndexError: index 99"),
+        (lambda images: images[:, 6:, 6:, :3], "other outputs"),
+    ],
+)
+@torch.no_grad()
+def test_a_shared_pass_that_fails_or_is_wrong_is_reported_once(shortcut, said, monkeypatch, caplog):
+    model = small_model("hmd2").eval()
+    monkeypatch.setattr(FilterNet, "image_logits", lambda _, images: shortcut(images))
+    (values, patches), score = tile(model), TileScorer(model)
+    for _ in range(2):
+        assert_close(score(values, WANTED), model(patches))
+    assert len(caplog.messages) == 1
+    assert said in caplog.text
