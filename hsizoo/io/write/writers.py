@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 Write = Callable[[slice, slice, np.ndarray], None]
 
-SIEVED_AT_ONCE = 2**25  # pixels, since GDAL's sieve keeps every region in memory
+SIEVED_AT_ONCE = 2**24  # pixels, since GDAL's sieve keeps every region in memory
 
 
 @contextmanager
