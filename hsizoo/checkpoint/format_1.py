@@ -100,7 +100,7 @@ class Format1InputSpec(InputSpec):
         return found
 
     def in_bands(self, cube: Cube, used: np.ndarray, scale: float | None = None) -> Match:
-        readings = earlier_readings(self._in_learnt_wavelengths(cube))
+        readings = earlier_readings(self._in_learnt_wavelengths(cube), used)
         if len(readings) > 1:
             factor = scale if isinstance(scale, int | float) and scale > 0 else 1  # any other is refused below
             # Rounded, so that today's reading wins a tie.
@@ -116,8 +116,8 @@ class Format1InputSpec(InputSpec):
         # The digest is of the stored numbers alone, which another header may scale or order differently.
         if cube.wavelengths and self.wavelengths and not np.allclose(cube.wavelengths, self.wavelengths):
             return None
-        cube = replace(cube, bad_bands=tuple(band for band in cube.bad_bands if not used[band]))
-        errors = {reading: self._unit_error(CubeSample.of(reading)) for reading in earlier_readings(cube)}
+        readings = earlier_readings(_with_used_bands(cube, used), used)
+        errors = {reading: self._unit_error(CubeSample.of(reading)) for reading in readings}
         best = min(errors, key=errors.__getitem__)
         return best if errors[best] < 0.01 else None
 
@@ -132,16 +132,26 @@ class Format1InputSpec(InputSpec):
         return abs(math.log(factor * sample.magnitude / self.magnitude)) if sample.magnitude else math.inf
 
 
-def earlier_readings(cube: Cube) -> list[Cube]:
+def earlier_readings(cube: Cube, used: np.ndarray) -> list[Cube]:
     """The cube as it is read today, without its declared scale factor, and as the bare numbers that its file stores."""
     if cube.packing is None:
         return [cube]
-    packings: list[tuple[Any, Any] | None] = [cube.packing, None]
+    packings: list[tuple[Any, Any] | None] = [None]
     if cube.scale_factor != 1:
         gain, offset = (np.multiply(part, cube.scale_factor) for part in cube.packing)
         if not np.allclose(gain, 1) or np.any(offset):
-            packings.insert(1, (gain, offset))
-    return [replace(cube, packing=packing) for packing in packings]
+            packings.insert(0, (gain, offset))
+    # Where an ENVI header gives the scale factor, its bad bands were heeded then too. Those of a sidecar were not.
+    is_scaled_envi = cube.scale_factor != 1 and any(file.suffix.lower() == ".hdr" for file in cube.files)
+    then = cube if is_scaled_envi else _with_used_bands(cube, used)
+    return [cube, *(replace(then, packing=packing) for packing in packings)]
+
+
+def _with_used_bands(cube: Cube, used: np.ndarray) -> Cube:
+    """The cube without the flags on those bad bands that the model has learnt from."""
+    if cube.bands != len(used):
+        return cube
+    return replace(cube, bad_bands=tuple(band for band in cube.bad_bands if not used[band]))
 
 
 def _check_usual(spectra: np.ndarray, usual: np.ndarray, has_unit: bool) -> None:

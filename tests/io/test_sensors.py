@@ -88,7 +88,10 @@ def test_prisma(tmp_path, level):
     (assert_on_swath if level == "L2C" else assert_on_grid)(cube)
     alone = open_cube(path, variable="VNIR_Cube", wavelengths=stated["List_Cw_Vnir"])
     assert (alone.wavelengths[1:], alone.bad_bands) == ((970, 400), (0,))
-    assert_array_equal(earlier_readings(open_cube(path, variable="SWIR_Cube"))[-1].read()[1:], swir.swapaxes(1, 2)[1:])
+    assert_array_equal(
+        earlier_readings(open_cube(path, variable="SWIR_Cube"), np.ones(3, bool))[-1].read()[1:],
+        swir.swapaxes(1, 2)[1:],
+    )
 
 
 def test_neon(tmp_path):
@@ -107,7 +110,7 @@ def test_neon(tmp_path):
     cube = open_cube(path)
     assert cube.wavelengths == NM
     assert_allclose(cube.read()[0, 0], [np.nan, np.nan, 3e-4, 4e-4], rtol=1e-6)
-    assert_array_equal(earlier_readings(cube)[-1].read()[1:], CUBE[1:])
+    assert_array_equal(earlier_readings(cube, np.ones(cube.bands, bool))[-1].read()[1:], CUBE[1:])
     assert_on_grid(cube)
 
 
@@ -163,7 +166,7 @@ def test_enmap_and_desis(tmp_path, image, sidecar, band, gain, offset):
         cube = open_cube(tmp_path / name)
         assert (cube.wavelengths, set(cube.files)) == (NM, set(tmp_path.iterdir()))
         assert_array_equal(cube.read(), np.where(CUBE > 1, CUBE * [1, 2, 3, 4] + 0.5, np.nan))
-        assert_array_equal(earlier_readings(cube)[-1].read()[1:], CUBE[1:])
+        assert_array_equal(earlier_readings(cube, np.ones(cube.bands, bool))[-1].read()[1:], CUBE[1:])
         assert_on_grid(cube)
     assert open_cube(forms.raster(tmp_path, CUBE[..., :3], image.replace("IMAGE", "IMAGE_SWIR"))).wavelengths == NM[1:]
     with pytest.raises(InputError, match="describes 4 bands"):

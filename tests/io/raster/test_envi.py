@@ -115,7 +115,7 @@ def test_a_header_describes_a_file_of_any_format(tmp_path):
             cube = open_cube(path)
             assert (cube.wavelengths, cube.grid.transform) == ((400, 500, 600, 700), forms.TRANSFORM[:6])
             assert_array_equal(cube.read(), CUBE * [0.5, np.nan, 0.5, 2])
-            assert_array_equal(earlier_readings(cube)[-1].read(), CUBE)
+            assert_array_equal(earlier_readings(cube, np.ones(cube.bands, bool))[-1].read(), CUBE)
 
 
 @pytest.mark.parametrize("name", ["EO1H.L1R", "EO1H.hdf", "EO1H.unusual"])

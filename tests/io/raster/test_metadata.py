@@ -65,7 +65,7 @@ def test_lists_about_the_whole_file(tmp_path, place, centres):
     cube = open_cube(PLACES[place](tmp_path, facts))
     assert (cube.wavelengths, cube.bad_bands, cube.scale_factor) == (NM, (1,), 10000)
     assert_allclose(cube.read()[0, 0], [1e-4, np.nan, np.nan, 4e-4], rtol=1e-6)
-    assert_array_equal(earlier_readings(cube)[-1].read()[1:, :, 2:], CUBE[1:, :, 2:])
+    assert_array_equal(earlier_readings(cube, np.ones(cube.bands, bool))[-1].read()[1:, :, 2:], CUBE[1:, :, 2:])
     assert_array_equal(cube.stored(slice(0, 6), slice(0, 7)), CUBE)
 
 
@@ -110,7 +110,9 @@ def test_lists_from_before_a_subset_are_passed_over(tmp_path):
 def test_a_scale_that_is_stated_twice_is_applied_once(tmp_path, gain, scale):
     cube = open_cube(in_header(tmp_path, {"data_gain_values": [gain] * 4, "reflectance_scale_factor": 10000}))
     assert_allclose(cube.read(), CUBE * scale, rtol=1e-6)
-    assert_allclose(earlier_readings(cube)[1 if gain > 1e-3 else 0].read(), CUBE * gain, rtol=1e-6)
+    assert_allclose(
+        earlier_readings(cube, np.ones(cube.bands, bool))[1 if gain > 1e-3 else 0].read(), CUBE * gain, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
