@@ -3,8 +3,11 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Integral, Real
+
+_GROUP: ContextVar[str | None] = ContextVar("settings_under", default=None)
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class Setting:
         return f"{group}.{key}" if group else key
 
     def __str__(self) -> str:
-        return self.name
+        """As a warning should spell it here and now."""
+        return self.under(_GROUP.get())
 
 
 class InputError(ValueError):
@@ -53,13 +57,16 @@ class InputError(ValueError):
 
 @contextmanager
 def settings_under(group: str) -> Iterator[None]:
-    """Errors from this block name their settings under `group`, or with no group if it is empty."""
+    """Errors and warnings from this block name their settings under `group`, or with no group if it is empty."""
+    token = _GROUP.set(group)
     try:
         yield
     except InputError as error:
         if error.group is None:
             error.group = group
         raise
+    finally:
+        _GROUP.reset(token)
 
 
 def check_range(

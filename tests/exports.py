@@ -1,6 +1,7 @@
 """Writers of the same two fields in each form that people save labels in."""
 
 import zipfile
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,12 @@ import rasterio
 from PIL import Image
 from rasterio.warp import transform, transform_geom
 
-from hsizoo.data.cube import Grid
+from hsizoo.data import campaign
+from hsizoo.data.cube import Cube, Grid
+from hsizoo.io.labels.campaign import CampaignLabels
+from hsizoo.io.labels.files import LabelSettings
+from hsizoo.io.raster.formats import existing_file, open_variables
+from hsizoo.io.vector.features import is_vector
 from tests import forms
 
 GRID = Grid(6, 8, rasterio.CRS.from_string(forms.CRS).to_wkt(), forms.TRANSFORM[:6])
@@ -165,3 +171,16 @@ EXPORTS = {
     "painted": painted,
     "classification": classification,
 }
+
+
+def labelled(path, grid, **settings):
+    """The campaign of one blank cube on this grid, with these labels."""
+    path = existing_file(path)
+    cube = replace(Cube.from_array(np.ones((grid.rows, grid.cols, 1))), grid=grid)
+    reader = CampaignLabels(LabelSettings(**settings), [path], 1)
+    reader.read(0, path, grid, [] if is_vector(path) else open_variables(path))
+    return reader.campaign("labels", [campaign.Image("labels", cube, cube)])
+
+
+def read_labels(path, grid, **settings):
+    return labelled(path, grid, **settings).scene().labels

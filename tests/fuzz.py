@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hsizoo.errors import InputError
-from hsizoo.io.labels.classes import read_labels
 from hsizoo.io.raster import open_cube
 from tests import exports, forms
+from tests.exports import read_labels
 
 MEMORY, SECONDS = 3 * 2**30, 20
 CUBE = np.arange(1, 6 * 8 * 4 + 1, dtype=np.int16).reshape(6, 8, 4)

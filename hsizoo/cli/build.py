@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +12,7 @@ from hydra.utils import get_class
 from hsizoo.cli.launch import Settings
 from hsizoo.cli.process import keep_freed_memory
 from hsizoo.data.cache import CubeCache
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, settings_under
 from hsizoo.io.benchmarks.catalog import CATALOG
 
 if TYPE_CHECKING:
@@ -106,10 +105,8 @@ def test_campaign(settings: Settings, cache: CubeCache) -> "Campaign | None":
     if files.get("name") in CATALOG:
         raise InputError(f"test.name={files['name']} is a benchmark. To test on files of your own, add test.name=null.")
     shared = {key: settings["data"][key] for key in READ_ALIKE if key in settings["data"]}
-    try:
+    with settings_under("test"):
         return campaign({"cube": None} | shared | files, cache)
-    except InputError as error:
-        raise InputError(re.sub(r"(?<![\w./\\-])data\.(?=[a-z_]+[= ,])", "test.", str(error))) from error
 
 
 def stamps(opened: "Campaign", *, folders: bool = False) -> list[tuple[int, int]]:

@@ -12,11 +12,12 @@ import numpy as np
 from hsizoo.data.cache import CubeCache
 from hsizoo.data.campaign import Campaign, Image, Scene, pixels_each, pixels_of
 from hsizoo.data.samples import Samples
-from hsizoo.errors import InputError, check_range
+from hsizoo.errors import InputError, Setting, check_range
 from hsizoo.io.images import ImageOpener
-from hsizoo.io.labels.campaign import CampaignLabels, LabelSettings
+from hsizoo.io.labels.campaign import CampaignLabels
 from hsizoo.io.labels.classes import Names
 from hsizoo.io.labels.colours import recoloured
+from hsizoo.io.labels.files import LabelSettings
 from hsizoo.io.raster.cubes import Wavelengths
 from hsizoo.io.raster.formats import existing_file, open_variables
 from hsizoo.io.raster.planes import plane_shape
@@ -71,30 +72,47 @@ def open_campaign(
     given = {"labels": None if spectra else labels, "mask": mask, "exclude": exclude, "white": white, "dark": dark}
     given, waived = without_waived(given)
     if cube is not None and table is not None:
-        raise InputError("data.table lists the cubes, so leave out data.cube.")
+        raise InputError(Setting("data.table"), " lists the cubes, so leave out ", Setting("data.cube"), ".")
     if cube is None and table is None and spectra is None:
-        raise InputError("Give data.cube=... and data.labels=..., or data.table=..., or data.spectra=...")
+        raise InputError(
+            "Give ",
+            Setting("data.cube"),
+            "=... and ",
+            Setting("data.labels"),
+            "=..., or ",
+            Setting("data.table"),
+            "=..., or ",
+            Setting("data.spectra"),
+            "=...",
+        )
     rows = None if table is None else read_table(table)
     entries = table_entries(rows, given) if rows else [] if cube is None else list_entries(cube, given)
 
     if spectra is None:
         if spectra_scale is not None:
-            raise InputError("data.spectra_scale needs data.spectra.")
+            raise InputError(Setting("data.spectra_scale"), " needs ", Setting("data.spectra"), ".")
         opener = ImageOpener(of_cubes, keep, cache=cache if len(entries) > 1 else None)
         campaign = _of_images(entries, rows, opener, of_labels, specimen_pixels)
     else:
         if not isinstance(labels, str | Path | None):
-            raise InputError("With data.spectra, data.labels is one table or array of their classes.")
+            raise InputError(
+                "With ",
+                Setting("data.spectra"),
+                ", ",
+                Setting("data.labels"),
+                " is one table or array of their classes.",
+            )
         opener = ImageOpener({"nodata": nodata}, keep, cache=cache if len(entries) > 1 else None)
         listed = read_spectra(spectra, labels, labels_variable, of_cubes)
-        values = listed.cube if spectra_scale is None else scaled(listed.cube, spectra_scale, "data.spectra_scale")
+        values = listed.cube
+        if spectra_scale is not None:
+            values = scaled(values, spectra_scale, Setting("data.spectra_scale"))
         first = Image(stem(Path(spectra)), values if keep is None else within(values, keep), listed.cube)
         campaign = _of_spectra(listed, [first, *map(opener.open, entries)], of_labels)
     opener.report_masks()
     name = campaign.name if name is None else str(name)
-    return replace(
-        campaign, name=name, waived=waived, cache=cache, legend=recoloured(campaign.legend, colours, "data.colours")
-    )
+    legend = recoloured(campaign.legend, colours, Setting("data.colours"))
+    return replace(campaign, name=name, waived=waived, cache=cache, legend=legend)
 
 
 def _of_spectra(listed: Spectra, images: list[Image], settings: LabelSettings) -> Campaign:
@@ -112,9 +130,9 @@ def _of_images(
     files = [entry.files["labels"] for entry in entries if "labels" in entry.files]
     classes = _specimen_classes(table, entries, settings.column) if table else {}
     if not files and not classes:
-        raise InputError("Give data.labels=... (see `hsizoo train --help`).")
+        raise InputError("Give ", Setting("data.labels"), "=... (see `hsizoo train --help`).")
     if most is not None:
-        check_range("data.specimen_pixels", most, at_least=1, whole=True)
+        check_range(Setting("data.specimen_pixels"), most, at_least=1, whole=True)
     reader = CampaignLabels(settings, files, len(entries))
     images, specimens = [], {}
     for number, entry in enumerate(entries):
@@ -131,7 +149,7 @@ def _of_images(
         except InputError as error:
             if len(entries) == 1 and not entry.where:
                 raise
-            raise InputError(f"{entry.where or entry.cube}: {error}") from error
+            raise InputError(f"{entry.where or entry.cube}: ", error) from error
     if table and specimens:
         reader.read_column(table.path, classes, specimens)
     if table:
@@ -161,7 +179,9 @@ def _specimen_classes(table: CsvTable, entries: list[ImageFiles], column: str | 
     if not heading and not table.find("labels", "label"):
         raise InputError(
             f"{table.path} needs a column of label files called labels, or one of classes: called class, or named "
-            f"with data.column=. It has {', '.join(table.columns)}."
+            "with ",
+            Setting("data.column"),
+            f"=. It has {', '.join(table.columns)}.",
         )
     for row in bare:
         if not heading or table.columns[heading][row] is None:
@@ -174,4 +194,4 @@ def _label_arrays(path: Path | None, variable: str | None) -> list[Variable]:
     if path is None or is_vector(existing_file(path)):
         return []
     arrays = open_variables(path)
-    return arrays if variable is None else [named(arrays, variable, path, "data.labels_variable")]
+    return arrays if variable is None else [named(arrays, variable, path, Setting("data.labels_variable"))]

@@ -12,7 +12,7 @@ import numpy as np
 from hsizoo.data.cache import CubeCache, in_memory_if_small
 from hsizoo.data.campaign import Image
 from hsizoo.data.cube import Cube, Grid
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster import open_cube
 from hsizoo.io.raster.cubes import find_cube
 from hsizoo.io.raster.formats import existing_file, open_variables
@@ -32,7 +32,7 @@ class ImageOpener:
         self, settings: Mapping[str, Any], keep: Sequence[Any] | None = None, *, cache: CubeCache | None = None
     ) -> None:
         self.settings, self.keep = settings, keep
-        self.bands, self.prefix = settings.get("bands"), settings.get("setting_prefix", "data.")
+        self.bands = settings.get("bands")
         self.cache = cache
         self.shapes = lru_cache(maxsize=2)(lambda path: SharedShapes(read_features(path)))
         self.pixels = np.zeros(2, np.int64)  # of the cubes that have a mask: those kept, and all
@@ -56,16 +56,16 @@ class ImageOpener:
         kept, total = self.pixels
         if total:
             log.warning(
-                "Masking leaves %.1f%% of the pixels. %smask= marks those to use, and %sexclude= those to leave out.",
-                *(100 * kept / total, self.prefix, self.prefix),
+                "Masking leaves %.1f%% of the pixels. %s= marks those to use, and %s= those to leave out.",
+                100 * kept / total,
+                Setting("data.mask"),
+                Setting("data.exclude"),
             )
 
     def _cube(self, path: Path, label_shapes: Collection[tuple[int, ...]]) -> Cube:
         hints = (self.settings.get(key) for key in ("variable", "band_axis", "nodata", "wavelengths"))
         variable, band_axis, nodata, wavelengths = hints
-        return find_cube(
-            path, open_variables(path), variable, band_axis, nodata, wavelengths, label_shapes, self.bands, self.prefix
-        )
+        return find_cube(path, open_variables(path), variable, band_axis, nodata, wavelengths, label_shapes, self.bands)
 
     def _opened(self, role: str, reopen: Callable[[], Cube]) -> Cube:
         return self.cache.without_open_file(reopen, role) if self.cache else in_memory_if_small(reopen())
@@ -77,7 +77,7 @@ class ImageOpener:
         if len(arrays) == 1 and len(arrays[0].shape) < 3:  # a spectrum, or one line of them, that is averaged already
             return Cube.from_array(np.array(arrays[0].whole(), ndmin=3), files=(path.absolute(),))
         axis = self.settings.get("band_axis")
-        reopen = partial(open_cube, path, band_axis=axis, bands=cube.bands, setting_prefix=self.prefix)
+        reopen = partial(open_cube, path, band_axis=axis, bands=cube.bands)
         reference = reopen()
         # Any other is averaged at once, and then no longer needed.
         return self._opened(role, reopen) if reference.shape == cube.shape else reference

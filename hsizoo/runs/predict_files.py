@@ -51,7 +51,7 @@ def list_cubes(model: Method, cubes: Paths, companions: Mapping[str, Any]) -> li
 
 def image_opener(model: Method, **hints: Any) -> ImageOpener:
     """`hints` say what a cube's file does not, as in `open_cube`."""
-    return ImageOpener(hints | {"bands": model.preprocess.bands, "setting_prefix": ""})
+    return ImageOpener(hints | {"bands": model.preprocess.bands})
 
 
 class OutputFiles:

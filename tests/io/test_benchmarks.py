@@ -232,7 +232,7 @@ def test_publisher_urls_follow_mediawikis_rule():
 
 def test_listing_scenes_imports_nothing_heavy(tmp_path):
     script = (
-        "import sys; from hsizoo.io.benchmarks import CATALOG, is_on_disk;"
+        "import sys; from hsizoo.io.benchmarks.load import CATALOG, is_on_disk;"
         "[is_on_disk(name, sys.argv[1]) for name in CATALOG];"
         "assert not {'numpy', 'pooch', 'tensorly', 'torch'} & set(sys.modules)"
     )

@@ -13,20 +13,19 @@ from rasterio.warp import transform_geom
 from hsizoo.data.cube import ControlPoints, Grid
 from hsizoo.errors import InputError
 from hsizoo.io.custom import open_scene
-from hsizoo.io.labels.classes import read_label_file, read_labels
 from tests import exports, forms
-from tests.exports import BLUE, EXPECTED, FIELDS, GRID, RED, box, degrees, place
+from tests.exports import BLUE, EXPECTED, FIELDS, GRID, RED, box, degrees, labelled, place, read_labels
 
 
 @pytest.mark.parametrize("form", exports.EXPORTS)
 def test_two_fields_read_the_same_in_every_export(tmp_path, form):
-    found = read_label_file(exports.EXPORTS[form](tmp_path), GRID)
-    assert_array_equal(found.labels.index, EXPECTED)
-    assert found.labels.legend.names == (("#0000ff", "#ff0000") if form == "painted" else ("Maïs", "Soy"))
+    found = labelled(exports.EXPORTS[form](tmp_path), GRID)
+    assert_array_equal(found.scene().labels.index, EXPECTED)
+    assert found.legend.names == (("#0000ff", "#ff0000") if form == "painted" else ("Maïs", "Soy"))
     if form.startswith(("kml", "kmz", "roi", "scpx", "painted", "classification")):
-        assert list(found.colours.values()) == [BLUE, RED]
-    if found.polygon is not None and not form.startswith("csv"):
-        assert len(np.unique(found.polygon[EXPECTED >= 0])) == 2
+        assert list(found.legend.colours.values()) == [BLUE, RED]
+    if not form.startswith("csv"):
+        assert len(np.unique(found.samples.groups)) == 2
 
 
 @pytest.mark.parametrize(
@@ -86,8 +85,8 @@ def test_an_archive_of_several_shapefiles(tmp_path):
     path = exports.zipped(tmp_path, "both!.zip")
     with pytest.raises(InputError, match=r"data\.layer=NAME: test, train"):
         read_labels(path, GRID)
-    found = read_label_file(path, GRID, layer="test")
-    assert (found.labels.legend.ids, found.choices) == ((3, 4), {"layer": "test", "column": "crop"})
+    found = labelled(path, GRID, layer="test")
+    assert (found.legend.ids, found.choices) == ((3, 4), {"layer": "test", "column": "crop"})
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("labels.tif", "")
     with pytest.raises(InputError, match="Unpack it"):
@@ -141,10 +140,10 @@ def test_a_column_that_numbers_the_features_raises_a_question(tmp_path, columns)
 
 def test_the_chosen_column_and_array_are_named(tmp_path, caplog):
     path = forms.vector(tmp_path / "a.geojson", FIELDS * 2, class_id=[1, 2, 3, 4], macroclass_id=[2, 1, 2, 1])
-    assert read_label_file(path, GRID).choices == {"column": "macroclass_id"}
+    assert labelled(path, GRID).choices == {"column": "macroclass_id"}
     assert "from its column macroclass_id" in caplog.text
     path = forms.mat(tmp_path, EXPECTED / 3, gt=EXPECTED + 1)
-    assert read_label_file(path, GRID).choices == {"labels_variable": "gt"}
+    assert labelled(path, GRID).choices == {"labels_variable": "gt"}
     assert "Reading gt" in caplog.text
     with pytest.raises(InputError, match=r"cube \(6 x 8 .* gt \(5 x 8 .*labels_variable=NAME"):
         read_labels(forms.mat(tmp_path, EXPECTED + 1, gt=EXPECTED[1:]), GRID)

@@ -8,9 +8,9 @@ from rasterio import Affine, warp
 from hsizoo.data.cube import Grid
 from hsizoo.errors import InputError
 from hsizoo.io.custom import open_scene
-from hsizoo.io.labels.classes import read_labels
 from hsizoo.io.raster import read_plane
 from tests import forms
+from tests.exports import read_labels
 
 IDS = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 7]), (6, 8))
 GRID = Grid(6, 8, rasterio.CRS.from_string(forms.CRS).to_wkt(), forms.TRANSFORM[:6])

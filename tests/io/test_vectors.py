@@ -6,9 +6,8 @@ from numpy.testing import assert_array_equal
 
 from hsizoo.data.cube import Grid
 from hsizoo.errors import InputError
-from hsizoo.io.labels.classes import read_label_file, read_labels
 from tests import forms
-from tests.exports import EXPECTED, FIELDS, GRID, box, place
+from tests.exports import EXPECTED, FIELDS, GRID, box, labelled, place, read_labels
 from tests.forms import vector as write
 
 
@@ -131,17 +130,16 @@ def test_a_file_cut_short_is_refused(tmp_path, name):
         read_labels(path, GRID)
 
 
-def test_each_pixel_knows_its_feature_and_polygon(tmp_path):
+def test_each_pixel_knows_its_feature_and_polygon(tmp_path, caplog):
     dissolved = {
         "type": "MultiPolygon",
         "coordinates": [box(0, 0, 2, 3)["coordinates"], box(4, 0, 6, 1)["coordinates"]],
     }
     path = write(tmp_path / "a.gpkg", [box(50, 0, 51, 1), dissolved, FIELDS[1]], label=[3, 1, 2], farm=["x", "y", "z"])
-    found = read_label_file(path, GRID)
-    pixels = ([0, 5, 5, 2], [0, 0, 7, 7])
-    assert found.feature[pixels].tolist() == [1, 1, 2, -1]
-    assert found.polygon[pixels].tolist() == [1, 2, 3, -1]
-    assert found.features.table["farm"] == ["x", "y", "z"]
-    assert (list(found.classes), found.labels.legend.ids, found.choices) == ([1, 2, 3], (1, 2), {"column": "label"})
-    elsewhere = Grid(6, 8, GRID.crs, (20, 0, 600_000, 0, -20, 4_480_000))
-    assert not read_label_file(path, elsewhere, opened=found.features, may_miss=True).labels.legend
+    found = labelled(path, GRID)
+    groups = np.full((GRID.rows, GRID.cols), -1)
+    groups[found.samples.rows, found.samples.cols] = found.samples.groups
+    assert groups[[0, 5, 5, 2], [0, 0, 7, 7]].tolist() == [0, 1, 2, -1]
+    assert (found.features.tolist(), found.attributes["farm"]) == ([1, 1, 2], ["y", "y", "z"])
+    assert (found.legend.ids, found.choices) == ((1, 2), {"column": "label"})
+    assert "no pixel in the cube: class 3" in caplog.text

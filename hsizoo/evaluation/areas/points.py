@@ -16,7 +16,7 @@ import numpy as np
 from hsizoo.data.labels import MAX_CLASSES
 from hsizoo.errors import InputError, settings_under
 from hsizoo.evaluation.areas.class_map import ClassMap
-from hsizoo.io.labels.columns import class_column
+from hsizoo.io.labels.files import class_column
 from hsizoo.io.raster.formats import existing_file
 from hsizoo.io.raster.planes import MISSING
 from hsizoo.io.vector.features import is_vector, read_features

@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 
 from hsizoo.errors import InputError
 from hsizoo.io.benchmarks.catalog import File
-from hsizoo.io.write.atomic import staged
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +32,8 @@ def download(file: File, folder: Path) -> Path:
     """Fetch `file` into `folder`, where it appears only when it is whole and checked."""
     import pooch
     import requests
+
+    from hsizoo.io.write.atomic import staged
 
     fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16, timeout=TIMEOUT)
     target = folder / file.name
@@ -74,6 +75,8 @@ def _fault(path: Path, file: File) -> str:
 
 def unpack(archive: Path, file: File, folder: Path) -> Path:
     """Copy the member called like `file` into `folder`. The archive's own paths are never used."""
+    from hsizoo.io.write.atomic import staged  # not at the top, since `hsizoo list` must not wait for NumPy
+
     target = folder / file.name
     try:
         with zipfile.ZipFile(archive) as zipped:

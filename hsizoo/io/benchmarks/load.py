@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from platformdirs import user_cache_path
 
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.benchmarks.catalog import CATALOG, Benchmark, File
 from hsizoo.io.benchmarks.download import DownloadError, download, is_published_copy, unpack
 
@@ -130,7 +130,9 @@ def _obtain(file: File, name: str, root: Path) -> Found:
         raise InputError(f"{error}\n{by_hand}") from None
     except OSError as error:
         raise InputError(
-            f"Cannot store {file.name} under {root}: {error.strerror}. Set data.root to another folder."
+            f"Cannot store {file.name} under {root}: {error.strerror}. Set ",
+            Setting("data.root"),
+            " to another folder.",
         ) from error
     raise InputError(
         f"{file.name} is not in {root}, and {entry.title} cannot be downloaded for you.\n"
@@ -152,7 +154,7 @@ def _read_ids(found: Found, entry: Benchmark) -> "np.ndarray":
         else:
             ids = read_plane(path, variable=found.file.variable)
     except InputError as error:
-        raise InputError(f"{error} {entry.advice}".strip()) from error
+        raise InputError(error, f" {entry.advice}".rstrip()) from error
     _check_shape(path, ids.shape, entry.shape[:2], entry)
     ids = np.where((ids > 0) & (ids != 255), ids, 0)
     if foreign := sorted(set(np.unique(ids).tolist()) - {0, *entry.classes}):

@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from hsizoo.data.labels import Colour, Legend
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 
 HEX = re.compile(r"#?([0-9a-f]{6})", re.IGNORECASE)
 NEAR = 130  # CSS's green is 127 from a paint program's
@@ -49,32 +50,40 @@ def names_by_colour(
             found[near[0]] = name
         elif near or (strict and wanted not in ((0, 0, 0), (255, 255, 255))):  # the background may be named too
             shown = ", ".join(f"#{each}" for each in sorted(hexes)) or "not stated"
-            raise InputError(f"data.names has {colour}, which is not the colour of one class of {path}: {shown}.")
+            raise InputError(
+                Setting("data.names"), f" has {colour}, which is not the colour of one class of {path}: {shown}."
+            )
     return found
 
 
-def recoloured(legend: Legend, colours: Any, setting: str) -> Legend:
+def recoloured(legend: Legend, colours: Any, setting: str | Setting) -> Legend:
     """`colours` maps some classes' ids or names to colours, or lists a colour for each class."""
     if colours is None:
         return legend
     if isinstance(colours, list | tuple) and len(colours) == len(legend):
         colours = dict(zip(legend.ids, colours, strict=True))
     if not isinstance(colours, Mapping):
-        raise InputError(f"{setting} must list {len(legend)} colours, or name classes: {{wheat:gold,2:2f6fc1}}.")
+        raise InputError(setting, f" must list {len(legend)} colours, or name classes: {{wheat:gold,2:2f6fc1}}.")
     ids = {name.casefold(): id_ for id_, name in zip(legend.ids, legend.names, strict=True)}
     ids |= {str(id_): id_ for id_ in legend.ids}
     if unknown := [key for key in colours if str(key).casefold() not in ids]:
-        raise InputError(f"{setting} has '{unknown[0]}', but the classes are {', '.join(legend.names[:20])}.")
+        raise InputError(setting, f" has '{unknown[0]}', but the classes are {', '.join(legend.names[:20])}.")
     chosen = {ids[str(key).casefold()]: _colour(value, setting) for key, value in colours.items()}
     return replace(legend, colours={**legend.colours, **chosen})
 
 
-def _colour(value: Any, setting: str) -> Colour:
+def _colour(value: Any, setting: str | Setting) -> Colour:
     from PIL import ImageColor
 
     try:
         text = "rgb({},{},{})".format(*value) if isinstance(value, list | tuple) else str(value)
         red, green, blue = bytes(ImageColor.getrgb(f"#{text[-6:]}" if HEX.fullmatch(text) else text)[:3])
     except (ValueError, IndexError):
-        raise InputError(f"{setting} has {value!r}. A colour is written gold, '#ffd700' or [255,215,0].") from None
+        raise InputError(setting, f" has {value!r}. A colour is written gold, '#ffd700' or [255,215,0].") from None
     return red, green, blue
+
+
+def if_distinct(colours: dict[int, Colour]) -> dict[int, Colour]:
+    """The colours, or none if two are alike, as in a grey ramp or under one default style for every shape."""
+    alike = any(math.dist(one, other) < 8 for one, other in combinations(colours.values(), 2))
+    return {} if alike else colours

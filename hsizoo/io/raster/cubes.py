@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.cube import Cube, Grid
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.envi_header import EnviHeader
 from hsizoo.io.raster.formats import existing_file, open_variables
 from hsizoo.io.raster.metadata import nanometres, with_band_lists, with_centres
@@ -45,7 +45,6 @@ def open_cube(
     wavelengths: Wavelengths | None = None,
     label_shape: tuple[int, int] | None = None,
     bands: int | None = None,
-    setting_prefix: str = "data.",
 ) -> Cube:
     """Open a cube without reading its pixels, where the format allows that.
 
@@ -55,9 +54,7 @@ def open_cube(
     """
     path = existing_file(path)
     shapes = [label_shape] if label_shape else []
-    return find_cube(
-        path, open_variables(path), variable, band_axis, nodata, wavelengths, shapes, bands, setting_prefix
-    )
+    return find_cube(path, open_variables(path), variable, band_axis, nodata, wavelengths, shapes, bands)
 
 
 def find_cube(
@@ -69,27 +66,24 @@ def find_cube(
     wavelengths: Wavelengths | None,
     label_shapes: Collection[Sequence[int]],
     bands: int | None = None,
-    prefix: str = "data.",
 ) -> Cube:
     if nodata is not None:
         try:
             nodata = float(nodata)
         except (TypeError, ValueError):
-            raise InputError(f"{prefix}nodata must be one number, not {nodata!r}.") from None
-    centres = None if wavelengths is None else _given_wavelengths(wavelengths, f"{prefix}wavelengths")
-    arrays = variables if variable is None else [named(variables, variable, path, f"{prefix}variable")]
-    arrays = [each for each in arrays if len(each.long_axes) == 3] or [
-        each for each in arrays if len(each.shape) >= 3 > len(each.long_axes)
-    ]
+            raise InputError(Setting("data.nodata"), f" must be one number, not {nodata!r}.") from None
+    centres = None if wavelengths is None else _given_wavelengths(wavelengths)
+    offered = variables if variable is None else [named(variables, variable, path, Setting("data.variable"))]
+    arrays = [each for each in offered if len(each.long_axes) == 3]
+    arrays = arrays or [each for each in offered if len(each.shape) >= 3 > len(each.long_axes)]
     if not arrays:
-        found = variables if variable is None else [named(variables, variable, path, "")]
-        raise InputError(f"A cube has rows, columns and bands, but {path} holds {listing(found)}.")
+        raise InputError(f"A cube has rows, columns and bands, but {path} holds {listing(offered)}.")
     with reading(path):
         arrays = [with_band_lists(each, variables) for each in arrays]
-    readings = [each for array in arrays for each in _readings(array, band_axis, prefix)]
-    chosen = _choose(readings, centres, [tuple(shape) for shape in label_shapes], bands, path, prefix)
+    readings = [each for array in arrays for each in _readings(array, band_axis)]
+    chosen = _choose(readings, centres, [tuple(shape) for shape in label_shapes], bands, path)
     if centres and len(centres) != chosen.shape[2]:
-        raise InputError(f"{prefix}wavelengths has {len(centres)} values, but {path} is {chosen}.")
+        raise InputError(Setting("data.wavelengths"), f" has {len(centres)} values, but {path} is {chosen}.")
     files = [path, *chosen.variable.files]
     if isinstance(wavelengths, str | Path):
         files.append(Path(wavelengths).expanduser())
@@ -103,23 +97,31 @@ def find_cube(
     if chosen.variable.band_axis is None or (band_axis is not None and chosen.variable.name):
         choices["band_axis"] = chosen.axes[2]
     if variable is None and len(arrays) > 1:
-        log.warning("Reading %s from %s: %s. %svariable=NAME picks another.", choices["variable"], path, chosen, prefix)
+        log.warning(
+            "Reading %s from %s: %s. %s=NAME picks another.",
+            choices["variable"],
+            path,
+            chosen,
+            Setting("data.variable"),
+        )
     return replace(_cube(chosen, nodata, centres, files), choices=choices)
 
 
-def _readings(variable: Variable, band_axis: int | None, prefix: str) -> list[Reading]:
+def _readings(variable: Variable, band_axis: int | None) -> list[Reading]:
     rank = len(variable.shape)
     if band_axis is None:
         band_axis = variable.band_axis
     elif type(band_axis) is not int or not -rank <= band_axis < rank:
-        raise InputError(f"{prefix}band_axis must be a whole number from 0 to {rank - 1}, not {band_axis!r}.")
+        raise InputError(Setting("data.band_axis"), f" must be a whole number from 0 to {rank - 1}, not {band_axis!r}.")
     elif not variable.name and variable.band_axis is not None:
         # How an image format orders its axes on disk is nothing its user should have to know.
-        log.warning("%sband_axis is not used: this format says which axis holds the bands.", prefix)
+        log.warning("%s is not used: this format says which axis holds the bands.", Setting("data.band_axis"))
         band_axis = variable.band_axis
     needed = {*variable.long_axes} if band_axis is None else {*variable.long_axes, band_axis % rank}
     if len(needed) > 3:
-        raise InputError(f"Axis {band_axis} of {variable} has length 1. Set {prefix}band_axis to another.")
+        raise InputError(
+            f"Axis {band_axis} of {variable} has length 1. Set ", Setting("data.band_axis"), " to another."
+        )
     spare = [axis for axis in reversed(range(rank)) if axis not in needed]
     kept = sorted([*needed, *spare[: 3 - len(needed)]])
     readings = []
@@ -135,7 +137,6 @@ def _choose(
     label_shapes: Collection[tuple[int, ...]],
     bands: int | None,
     path: Path,
-    prefix: str,
 ) -> Reading:
     """Each piece of evidence, the strongest first, drops the readings that it contradicts, unless that is all."""
     offered = list(dict.fromkeys(each.variable for each in readings))
@@ -156,19 +157,24 @@ def _choose(
     richer = [each for each in offered if _fewest_bands(each) > max(one.shape[2] for one in readings)]
     if richer and len(variables) == 1 and not (counted or measured or variables[0].main):
         raise InputError(
-            f"In {path}, only {variables[0]} has the size of the labels, but {listing(richer)} has more bands. "
-            f"Give labels of the cube's size, or pick an array with {prefix}variable=NAME."
+            f"In {path}, only {variables[0]} has the size of the labels, but {listing(richer)} has more bands. Give "
+            "labels of the cube's size, or pick an array with ",
+            Setting("data.variable"),
+            "=NAME.",
         )
     if len(variables) > 1:
-        raise InputError(f"{path} holds several cubes: {listing(variables)}. Pick one with {prefix}variable=NAME.")
-    options = "; ".join(f"{prefix}band_axis={each.axes[2]} for {each}" for each in readings)
+        raise InputError(
+            f"{path} holds several cubes: {listing(variables)}. Pick one with ", Setting("data.variable"), "=NAME."
+        )
+    choices = _axis_choices(readings)
+    options = "".join(map(str, choices))
     if len(readings) == 1:
         # A scene may be as tall as the checkpoint has bands by chance.
         if guessed and readings[0].axes[2] < max(readings[0].axes) and variables[0].band_axis is None:
             log.warning("Reading %s with %s, as only that fits the band count.", path, options)
         return readings[0]
     if labelled or measured or stated or counted:
-        raise InputError(f"{path} does not say which axis holds the bands. Set {options}.")
+        raise InputError(f"{path} does not say which axis holds the bands. Set ", *choices, ".")
     # Nothing fits or nothing is known, so the cube is about to be refused, or only described.
     square = [each for each in readings if each.shape[0] == each.shape[1]]
     usual = (square or readings)[-1]
@@ -177,12 +183,20 @@ def _choose(
     return usual
 
 
+def _axis_choices(readings: list[Reading]) -> list[str | Setting]:
+    """The parts of a message such as "data.band_axis=0 for 6 x 5 pixels of 4 bands; data.band_axis=2 for ..."."""
+    parts: list[str | Setting] = []
+    for each in readings:
+        parts += ["; ", Setting("data.band_axis"), f"={each.axes[2]} for {each}"]
+    return parts[1:]
+
+
 def _fewest_bands(variable: Variable) -> int:
     axes = variable.long_axes if variable.band_axis is None else [variable.band_axis]
     return min((variable.shape[axis] for axis in axes), default=1)
 
 
-def _given_wavelengths(given: Wavelengths, setting: str) -> tuple[float, ...]:
+def _given_wavelengths(given: Wavelengths) -> tuple[float, ...]:
     """In nm, with 0 for a band that is absent."""
     centres: tuple[float, ...] | None
     try:
@@ -198,7 +212,8 @@ def _given_wavelengths(given: Wavelengths, setting: str) -> tuple[float, ...]:
         centres = None
     if centres is None:
         raise InputError(
-            f"{setting} must be the band centres in nm or um: a list, a text file of numbers or an ENVI header."
+            Setting("data.wavelengths"),
+            " must be the band centres in nm or um: a list, a text file of numbers or an ENVI header.",
         )
     return centres
 

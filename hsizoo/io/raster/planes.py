@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from hsizoo.data.cube import Grid
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.formats import existing_file, open_variables
 from hsizoo.io.raster.variable import Variable, listing, named, reading
 
 log = logging.getLogger(__name__)
 
-MISSING = -(2**31)  # stands for NaN, and for ground that the raster does not cover
+MISSING = -(2**31)  # stands for NaN, and for places that the raster does not cover
 LIKE_LABELS = re.compile(r"gt|truth|label|clas", re.IGNORECASE)
 
 CLEAR, BLACK, WHITE = -1, 0, 0xFFFFFF
@@ -52,7 +52,7 @@ def plane_shape(variable: Variable) -> tuple[int, ...]:
 
 
 def find_plane(
-    path: Path, variables: Sequence[Variable], name: str | None, grid: Grid | None, setting: str
+    path: Path, variables: Sequence[Variable], name: str | None, grid: Grid | None, setting: str | Setting
 ) -> Variable:
     variables = variables if name is None else [named(variables, name, path, setting)]
     with reading(path):
@@ -73,7 +73,7 @@ def find_plane(
     if not LIKE_LABELS.search(planes[0].name):
         planes += [each for each in offered if each not in planes and LIKE_LABELS.search(each.name)]
     if len(planes) > 1:
-        raise InputError(f"{path} holds several rasters: {listing(planes)}. Pick one with {setting}=NAME.")
+        raise InputError(f"{path} holds several rasters: {listing(planes)}. Pick one with ", setting, "=NAME.")
     if len(offered) > 1:
         log.warning("Reading %s from %s. %s=NAME picks another.", planes[0], path, setting)
     return planes[0]

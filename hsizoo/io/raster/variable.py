@@ -10,7 +10,7 @@ import numpy as np
 
 from hsizoo.data.cube import ControlPoints
 from hsizoo.data.labels import Colour
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 
 Window = tuple[slice, ...]  # one slice an axis, each with its start and stop
 
@@ -72,7 +72,7 @@ def listing(variables: Sequence[Variable], most: int = 12) -> str:
     return ", ".join(map(str, variables[:most])) + rest
 
 
-def named(variables: Sequence[Variable], name: str, path: Path, setting: str) -> Variable:
+def named(variables: Sequence[Variable], name: str, path: Path, setting: str | Setting) -> Variable:
     """The variable with this full name or, if there is only one, with this name inside a group."""
     wanted = str(name).strip("/")
     found = [each for each in variables if each.name == wanted] or [
@@ -81,8 +81,8 @@ def named(variables: Sequence[Variable], name: str, path: Path, setting: str) ->
     if len(found) == 1:
         return found[0]
     if not variables[0].name:
-        raise InputError(f"{path} holds one array, which has no name. Leave out {setting}.")
-    raise InputError(f"{setting}={name} does not pick one array of {path}, which holds {listing(variables)}.")
+        raise InputError(f"{path} holds one array, which has no name. Leave out ", setting, ".")
+    raise InputError(setting, f"={name} does not pick one array of {path}, which holds {listing(variables)}.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.envi import DATA_SUFFIXES
 from hsizoo.io.raster.formats import CONTAINERS, SELF_DESCRIBING, existing_file
 from hsizoo.io.tables.csv_table import CsvTable, plain_text
@@ -105,7 +105,9 @@ def pair(cubes: Sequence[Path], others: Sequence[Path], *, in_order: bool = Fals
     for key, file in zip(keys[1], others, strict=True):
         if counts[key] != 1 or key in partners:
             fault = "has no cube of the same name" if not counts[key] else "cannot be paired with one cube by its name"
-            raise InputError(f"{file} {fault}. Rename or remove it, or list the pairs in a table (data.table=).")
+            raise InputError(
+                f"{file} {fault}. Rename or remove it, or list the pairs in a table (", Setting("data.table"), "=)."
+            )
         partners[key] = file
     return [partners.get(key) for key in keys[0]]
 
@@ -164,7 +166,7 @@ def table_entries(table: CsvTable, given: Mapping[str, Paths | None], *, check_c
         try:
             return existing_file(path) if check else path
         except InputError as error:
-            raise InputError(f"{table.where(row)}: {error}") from None
+            raise InputError(f"{table.where(row)}: ", error) from None
 
     cubes = [file(row, cube, check_cubes) for row in range(len(table))]
     entries = []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hsizoo.data.cube import Cube
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.cubes import find_cube
 from hsizoo.io.raster.envi import EnviHeader, data_beside, header_beside, open_envi
 from hsizoo.io.raster.formats import CONTAINERS, existing_file, open_variables
@@ -50,7 +50,9 @@ def read_spectra(
             table = _aligned(_classes(source, labels_variable, {values.shape[1]}), table, values.shape[1], source, path)
     cube = find_cube(path, [values], None, None, settings.get("nodata"), settings.get("wavelengths"), ())
     if not table:
-        raise InputError(f"{path} gives its spectra no classes. Give data.labels=, a table with a row for each.")
+        raise InputError(
+            f"{path} gives its spectra no classes. Give ", Setting("data.labels"), "=, a table with a row for each."
+        )
     return Spectra(replace(cube, files=(*cube.files, source.absolute())), table, source)
 
 
@@ -113,13 +115,17 @@ def _classes(path: Path, variable: str | None, counts: set[int]) -> Columns:
         return read_table(path).columns
     arrays = open_variables(path)
     if variable is not None:
-        arrays = [named(arrays, variable, path, "data.labels_variable")]
+        arrays = [named(arrays, variable, path, Setting("data.labels_variable"))]
     lists = [each for each in arrays if len(each.long_axes) == 1 and not CENTRES.fullmatch(each.name)]
     fitting = [each for each in lists if max(each.shape) in counts]
     if len(fitting) != 1:
         raise InputError(
             f"The spectra need one list of class ids, with an entry for each, but {path} holds {listing(arrays)}. "
-            "Give data.labels=FILE or data.labels_variable=NAME."
+            "Give ",
+            Setting("data.labels"),
+            "=FILE or ",
+            Setting("data.labels_variable"),
+            "=NAME.",
         )
     return {"class": fitting[0].whole().ravel().tolist()}
 
@@ -127,13 +133,14 @@ def _classes(path: Path, variable: str | None, counts: set[int]) -> Columns:
 def _matrix(path: Path, arrays: list[Variable], count: int, settings: Mapping[str, Any]) -> Variable:
     """The array of `count` spectra. One of two columns holds their positions, or something else."""
     name, axis = settings.get("variable"), settings.get("band_axis")
-    chosen = arrays if name is None else [named(arrays, name, path, "data.variable")]
+    chosen = arrays if name is None else [named(arrays, name, path, Setting("data.variable"))]
     found = [each for each in chosen if len(each.shape) == 2 and count in each.shape and min(each.shape) > 1]
     found = [each for each in found if min(each.shape) > 2] or found
     if len(found) != 1:
         raise InputError(
-            f"Expected one array of {count} spectra, as many as there are labels, but {path} holds {listing(chosen)}. "
-            "data.variable=NAME picks one."
+            f"Expected one array of {count} spectra, as many as there are labels, but {path} holds {listing(chosen)}. ",
+            Setting("data.variable"),
+            "=NAME picks one.",
         )
     values = found[0].whole()
     values = values.T if len(values) != count or (axis == 0 and values.shape[1] == count) else values

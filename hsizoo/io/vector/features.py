@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.formats import SUPPORTED
 from hsizoo.io.raster.variable import reading
 from hsizoo.io.vector.geojson import read_geojson
@@ -97,7 +97,7 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     if not (reader := _reader(path)):
         raise InputError(f"The format of {path} is unsupported for polygons and points. {SUPPORTED}")
     if layer is not None and reader not in LAYERED:
-        raise InputError(f"data.layer does not apply to {path}, which has no layers.")
+        raise InputError(Setting("data.layer"), f" does not apply to {path}, which has no layers.")
     with reading(path):
         try:
             features = reader(path, layer)

@@ -9,7 +9,7 @@ from io import BytesIO
 from pathlib import Path, PurePath
 from typing import Any
 
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, Setting
 from hsizoo.io.vector.shapes import Features
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -20,7 +20,7 @@ def choose_layer(path: Path, layers: list[str], layer: str | None) -> str:
     if not layers:
         raise InputError(f"{path} holds no features.")
     if len(chosen) != 1:
-        raise InputError(f"Pick a layer of {path} with data.layer=NAME: {', '.join(layers)}.")
+        raise InputError(f"Pick a layer of {path} with ", Setting("data.layer"), f"=NAME: {', '.join(layers)}.")
     return chosen[0]
 
 

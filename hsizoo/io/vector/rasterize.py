@@ -186,11 +186,11 @@ class SharedShapes:
         self.trees: dict[str | None, Any] = {}
 
     def burn(self, grid: Grid) -> Rasterized:
-        """As `vectors.burn` of the whole file."""
+        """As the function `burn` of the whole file."""
         numbers, parts = self._near(grid)
-        burnt = burn(parts, grid, self.classes[numbers].tolist())
-        polygon = np.append(numbers, NONE).astype(np.int32)[burnt.feature]
-        return replace(burnt, feature=np.append(self.owners, NONE).astype(np.int32)[polygon], polygon=polygon)
+        rasterized = burn(parts, grid, self.classes[numbers].tolist())
+        polygon = np.append(numbers, NONE).astype(np.int32)[rasterized.feature]
+        return replace(rasterized, feature=np.append(self.owners, NONE).astype(np.int32)[polygon], polygon=polygon)
 
     def _near(self, grid: Grid) -> tuple[np.ndarray, Features]:
         import shapely

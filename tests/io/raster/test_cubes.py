@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -10,7 +11,7 @@ import rasterio
 import rasterio.shutil
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hsizoo.errors import InputError
+from hsizoo.errors import InputError, settings_under
 from hsizoo.io.raster import arrays as raster_arrays
 from hsizoo.io.raster import open_cube
 from tests import forms
@@ -63,13 +64,24 @@ def test_any_one_hint_finds_the_band_axis(tmp_path, hint, axis):
 
 def test_readings_that_fit_alike_are_listed(tmp_path):
     path = forms.npy(tmp_path, np.zeros((5, 6, 5)))
-    with pytest.raises(InputError, match=r"Set band_axis=0 for 6 x 5 pixels of 5 bands; band_axis=2 for 5 x 6"):
-        open_cube(path, bands=5, setting_prefix="")
+    with (
+        pytest.raises(InputError, match=r"Set band_axis=0 for 6 x 5 pixels of 5 bands; band_axis=2 for 5 x 6"),
+        settings_under(""),
+    ):
+        open_cube(path, bands=5)
     path = forms.mat(tmp_path, CUBE, rgb=CUBE[..., :3])
     with pytest.raises(InputError, match=r"cube \(6 x 7 x 4 int16\), rgb .* data.variable=NAME"):
         open_cube(path, label_shape=(6, 7))
     assert open_cube(path, label_shape=(6, 7), variable="rgb").bands == 3
     assert open_cube(path, bands=4).shape == CUBE.shape
+
+
+def test_a_warning_names_a_setting_as_the_verb_does(tmp_path, caplog):
+    path = forms.mat(tmp_path, CUBE, rgb=CUBE[..., :3])
+    with settings_under("test"):
+        open_cube(path, bands=4)
+    open_cube(path, bands=4)
+    assert re.findall(r"(\S+)=NAME picks another", caplog.text) == ["test.variable", "data.variable"]
 
 
 def test_without_evidence_the_assumption_is_stated(tmp_path, caplog):

@@ -10,10 +10,10 @@ import scipy.io
 
 from hsizoo.data.cube import Grid
 from hsizoo.io.custom import open_scene
-from hsizoo.io.labels.classes import read_labels
 from hsizoo.io.raster import open_cube, read_plane
 from hsizoo.io.raster.formats import open_variables
 from hsizoo.io.raster.variable import named
+from tests.exports import read_labels
 
 
 def test_every_sample_has_its_expected_values(real_data):

@@ -6,9 +6,9 @@ from rasterio.crs import CRS
 from hsizoo.data.cube import Grid
 from hsizoo.data.labels import Legend
 from hsizoo.errors import InputError
-from hsizoo.io.labels.classes import read_labels
 from hsizoo.io.vector.features import read_features
 from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, vectors, write_map
+from tests.exports import read_labels
 
 LEGEND = Legend((3, 70_000), ("007", "Blé'); DROP TABLE map; --"), {3: (255, 0, 16)})
 UTM = CRS.from_epsg(32616).to_wkt()
