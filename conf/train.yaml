@@ -6,6 +6,7 @@ defaults:
   - trainer: default
   - experiment: null
   - override hydra/job_logging: plain
+  - override hydra/launcher: side_by_side
 
 seed: 0 # of the split, the weights, the order of the pixels and dropout
 refit: false # after scoring, train the saved model on every label
@@ -46,10 +47,10 @@ model:
   cuda_graph: true # on CUDA, replay each step as a graph
 
 hydra:
-  output_subdir: .hydra/new-${now:%H-%M-%S.%f} # moves up once it cannot replace a finished run's record
+  output_subdir: .hydra/new-${now:%H-%M-%S.%f} # its files move up into .hydra; see HydraFiles in cli/sweep/jobs.py
   callbacks:
-    preflight:
-      _target_: hsizoo.cli.sweep.preflight.Preflight
+    checks:
+      _target_: hsizoo.cli.sweep.checks.SweepChecks
   job:
     name: train
   run:

@@ -34,6 +34,10 @@ PATHS = {
 SWEEP_FLAGS = {"-m", "--multirun"}
 
 
+class Stop(SystemExit):
+    """Ends the command with a message from within a Hydra callback, where Hydra would swallow an `InputError`."""
+
+
 @contextmanager
 def advice_on_card_memory() -> Iterator[None]:
     """torch, cuBLAS and cuDNN each have their own error for a full card."""
@@ -86,6 +90,8 @@ def launch(
         hydra.main(str(CONF), verb, version_base="1.3")(task)()
         if faults:
             raise faults[0]
+    except Stop as stop:
+        raise InputError(str(stop.code)) from None
     except MissingMandatoryValue as error:
         raise InputError(f"Give {error.full_key}=... (see `hsizoo {verb} --help`).") from error
     except (HydraException, OmegaConfBaseException) as error:

@@ -20,16 +20,15 @@ from hydra.core.hydra_config import HydraConfig
 
 from hsizoo.cli import IMPORTED, build
 from hsizoo.cli.launch import Settings, advice_on_card_memory, launch
-from hsizoo.cli.sweep.jobs import InSweep
-from hsizoo.cli.sweep.launcher import Sweep
+from hsizoo.cli.sweep.jobs import InSweep, Task
 from hsizoo.data.cache import CubeCache
 from hsizoo.errors import InputError, check_choice
 
 
 def main(arguments: list[str]) -> None:
     imports = {"imports": list(IMPORTED)} if IMPORTED else {}  # a sweep's other processes import them too
-    with Sweep(job) as sweep:
-        launch("train", lambda settings: sweep.run(note_given(settings) | imports), arguments, __doc__)
+    task = Task(job)
+    launch("train", lambda settings: task(note_given(settings) | imports), arguments, __doc__)
 
 
 def note_given(settings: Settings) -> Settings:

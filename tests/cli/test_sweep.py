@@ -41,8 +41,12 @@ def test_a_job_gives_what_it_would_alone_and_the_scene_is_read_once(hsizoo, toy,
     assert_same_weights("sweep/1", "alone")
 
 
-def test_a_sweep_goes_on_past_a_failure_and_says_so(hsizoo, toy, result):
-    said = hsizoo("train", "-m", *toy, "model.rank=40,3", SWEEP, fails=True)
+@pytest.mark.parametrize("way", ["hydra.sweeper.max_batch_size=1", "hydra/launcher=basic", "hydra.job.chdir=true"])
+def test_a_sweep_goes_on_past_a_failure_and_says_so(hsizoo, toy, result, way):
+    Path("sweep/7").mkdir(parents=True)
+    Path("sweep/7/failed.txt").write_text("In an earlier sweep.")
+    said = hsizoo("train", "-m", *toy, "model.rank=40,3", way, SWEEP, fails=True)
+    assert "Rank 40" in Path("sweep/0/failed.txt").read_text("utf-8")
     assert "1 of the sweep's jobs failed" in said.err
     assert "Rank 40" in said.err
     assert "Traceback" not in said.err
@@ -150,7 +154,14 @@ def test_the_submitit_launcher(hsizoo, toy, result):
 
 
 def test_optuna_is_given_the_validation_score(hsizoo, toy, result, tmp_path):
-    search = [*toy, "hydra/sweeper=tune", "hydra.sweeper.n_trials=2", "model.lr=interval(1e-5,1e-4)", SWEEP]
+    search = [
+        *toy,
+        "hydra/sweeper=tune",
+        "hydra.sweeper.n_trials=2",
+        "hydra.sweeper.n_jobs=2",
+        "model.lr=interval(1e-5,1e-4)",
+        SWEEP,
+    ]
     assert "split.val_fraction" in hsizoo("train", "-m", *search, fails=True).err
     hsizoo("train", "-m", *search, "split.val_fraction=0.3")
     best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_text())["best_value"]

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from hsizoo.cli import build
 from hsizoo.cli.process import torch_threads
-from hsizoo.cli.sweep.jobs import Job
+from hsizoo.cli.sweep.jobs import Job, Score
 from hsizoo.data.cache import CubeCache
 from hsizoo.progress import Report
 
@@ -20,7 +20,7 @@ class Worker:
     def __init__(self, threads: int) -> None:
         context = multiprocessing.get_context("spawn")  # torch's threads do not survive a fork
         self.pipe, self.other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(self.other_end, threads))
+        self.process = context.Process(target=_take_jobs, args=(self.other_end, threads))
         self.stopped = False
 
     def __enter__(self) -> Self:
@@ -35,24 +35,32 @@ class Worker:
 
     def is_ready(self) -> bool:
         """Wait until it asks for a job. False if it has ended."""
-        return self._relay_until("ready", lambda share, status: None)
+        return self._relay_until("ready", lambda share, status: None) is not None
 
-    def attempt(self, job: Job, report: Report) -> None:
+    def attempt(self, job: Job, report: Report) -> Score:
         with suppress(OSError):
             self.pipe.send(job)
-        if not self._relay_until("done", report) and not self.stopped:
+        if done := self._relay_until("done", report):
+            return done[0]
+        if not self.stopped:
             job.fail("Its process ended, perhaps for lack of memory. side_by_side=1 runs one job at a time.")
+        return None
 
-    def _relay_until(self, last: str, report: Report) -> bool:
+    def _relay_until(self, awaited: str, report: Report) -> list[Any] | None:
+        """Pass on its progress and its output until the `awaited` message, and return that one's contents.
+
+        None if the process ends first.
+        """
         with suppress(EOFError, OSError):
-            while (message := self.pipe.recv())[0] != last:
-                kind, *contents = message
+            while True:
+                kind, *contents = self.pipe.recv()
+                if kind == awaited:
+                    return contents
                 if kind == "progress":
                     report(*contents)
                 else:
                     print(*contents, end="", file=getattr(sys, kind), flush=True)
-            return True
-        return False
+        return None
 
 
 class _Forwarded(TextIOBase):
@@ -69,7 +77,7 @@ class _Forwarded(TextIOBase):
         return len(text)
 
 
-def _serve(pipe: Any, threads: int) -> None:
+def _take_jobs(pipe: Any, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process ends this one
     threading.Thread(target=_end_with_the_first_process, daemon=True).start()
     sys.stdout, sys.stderr = _Forwarded(pipe, "stdout"), _Forwarded(pipe, "stderr")
@@ -78,8 +86,8 @@ def _serve(pipe: Any, threads: int) -> None:
     with torch_threads(threads), suppress(EOFError, ConnectionError):
         while True:
             pipe.send(("ready",))
-            pipe.recv().attempt(cache, lambda share, status: pipe.send(("progress", share, status)))
-            pipe.send(("done",))
+            score = pipe.recv().attempt(cache, lambda share, status: pipe.send(("progress", share, status)))
+            pipe.send(("done", score))
 
 
 def _end_with_the_first_process() -> None:
