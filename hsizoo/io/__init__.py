@@ -1,1 +1,5 @@
-"""Files in and out: cube and label readers, map writers, the catalog of benchmark scenes and their downloads."""
+"""Files in and out.
+
+`custom` opens the user's own files, and `benchmarks/` the scenes of the catalog. They read through `raster/`,
+`sensors/`, `vector/`, `tables/` and `labels/`. Everything that is written goes through `write/`.
+"""

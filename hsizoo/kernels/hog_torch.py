@@ -19,7 +19,7 @@ def _padded(pixels: Tensor) -> Tensor:
 
 
 def _sobel(padded: Tensor, along: int) -> Tensor:
-    """Smooth, then subtract: unlike a convolution, this gives exactly zero on flat ground."""
+    """Smooth, then subtract: unlike a convolution, this gives exactly zero where the map is flat."""
     across = 3 - along
     before, middle, after = (padded.narrow(across, i, padded.shape[across] - 2) for i in range(3))
     smooth = (before + after).add_(middle, alpha=2)

@@ -23,8 +23,8 @@ from hsizoo.engine.method import Method
 from hsizoo.engine.predictor import Predictor
 from hsizoo.errors import InputError, check_choice, check_range, settings_under
 from hsizoo.hashing import digest
-from hsizoo.io.images import ImageOpener
-from hsizoo.io.labels.colours import recoloured
+from hsizoo.io.custom import ImageOpener
+from hsizoo.io.labels.classes import recoloured
 from hsizoo.io.tables.manifest import ImageFiles, Paths
 from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, Cover, write_areas, write_bands, write_map
 from hsizoo.io.write.atomic import BeforePlacing

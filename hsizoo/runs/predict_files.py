@@ -7,7 +7,7 @@ from typing import Any
 
 from hsizoo.engine.method import Method
 from hsizoo.errors import InputError
-from hsizoo.io.images import ImageOpener
+from hsizoo.io.custom import ImageOpener
 from hsizoo.io.tables.csv_table import read_table
 from hsizoo.io.tables.manifest import ImageFiles, Paths, list_entries, names_several, table_entries, without_waived
 from hsizoo.io.write import Cover

@@ -101,7 +101,7 @@ def test_the_training_polygons_on_another_flight_are_scored_only_when_asked_for(
     campaigns.cube_file(tmp_path / "again.tif", campaigns.spectra(truth, seed=5))
     command = ["train", "data=custom", "data.cube=plots", "data.labels=crowns.gpkg", "model=lda", QUIET]
     command += ["split=random", "refit=true", "test.cube=again.tif", "test.labels=crowns.gpkg", "hydra.run.dir=run"]
-    assert "say nothing about new ground" in hsizoo(*command, "test.include_seen=true").out
+    assert "say nothing about unseen areas" in hsizoo(*command, "test.include_seen=true").out
     assert result("run")["leakage"]["group_overlap"] == 1
     monkeypatch.setattr("hsizoo.runs.train.train", lambda *_, **__: pytest.fail("It trained."))
     assert "add test.include_seen=true" in hsizoo(*command, fails=True).err

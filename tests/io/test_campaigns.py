@@ -28,7 +28,7 @@ def harmonise(campaign):
 
 
 def rasters(campaign):
-    return [index for _, index in campaign.label_rasters()]
+    return [campaign.label_raster(image).index for image, _ in campaign.samples.by_image()]
 
 
 @pytest.mark.parametrize("labels", ["crowns.gpkg", "masks", "masks/*.tif"])

@@ -12,7 +12,7 @@ from rasterio.warp import transform
 from hsizoo.checkpoint.format_1 import earlier_readings
 from hsizoo.errors import InputError
 from hsizoo.io.raster import open_cube
-from hsizoo.io.sensors import emit
+from hsizoo.io.sensors import in_hdf5
 from tests import forms
 
 CUBE = np.arange(1, 6 * 7 * 4 + 1, dtype=np.int16).reshape(6, 7, 4)
@@ -42,7 +42,7 @@ def assert_on_swath(cube):
 
 
 def test_emit(tmp_path, monkeypatch):
-    monkeypatch.setattr(emit, "LINES_A_READ", 2)
+    monkeypatch.setattr(in_hdf5, "LINES_A_READ", 2)
     lines, samples = np.random.default_rng(0).integers(0, [[[7]], [[8]]], (2, 9, 8))
     arrays = {
         "reflectance": (CUBE.astype("f4"), {"_FillValue": -9999}),

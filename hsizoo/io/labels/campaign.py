@@ -15,8 +15,16 @@ from hsizoo.data.cube import Grid
 from hsizoo.data.labels import UNLABELLED, Colour, Legend, join_legends
 from hsizoo.data.samples import Samples
 from hsizoo.errors import InputError, Setting
-from hsizoo.io.labels.classes import as_list, fill_value, first_few, ignored_ids, labelled_ids, name_classes
-from hsizoo.io.labels.colours import if_distinct, names_by_colour
+from hsizoo.io.labels.classes import (
+    as_list,
+    fill_value,
+    first_few,
+    if_distinct,
+    ignored_ids,
+    labelled_ids,
+    name_classes,
+    names_by_colour,
+)
 from hsizoo.io.labels.files import (
     LabelFile,
     LabelSettings,

@@ -1,22 +1,27 @@
-"""The user's settings for classes: which ids are unlabelled, what each class is called, and which are ignored."""
+"""The user's settings for classes: which ids are unlabelled, which classes are ignored, and their names and colours."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hsizoo.data.labels import Legend
+from hsizoo.data.labels import Colour, Legend
 from hsizoo.errors import InputError, Setting
-from hsizoo.io.labels.colours import colour_entries
 
 log = logging.getLogger(__name__)
 
 Names = Mapping[int, str] | Sequence[str]
 FILL_VALUES = (255, 65535)
 NO_CLASS = re.compile(r"un(class|label|defin|known|assign)|background|no.?data|none|mask|class 0", re.IGNORECASE)
+
+HEX = re.compile(r"#?([0-9a-f]{6})", re.IGNORECASE)
+NEAR = 130  # how far a painted colour may be from the one that its name stands for; CSS's green is 127 from 00ff00
 
 
 def labelled_ids(values: list[int], unlabelled: Any) -> list[int]:
@@ -91,6 +96,89 @@ def _name_list(path: Path, names: Sequence[str], classes: list[int]) -> dict[int
             "each, ignored ones too, or map ids to names.",
         )
     return dict(zip(classes, listed, strict=True))
+
+
+# Colours: those that name the classes of painted labels, and those that a map gives its classes
+
+
+def colour_entries(names: Mapping[Any, Any]) -> dict[Any, tuple[str, str]]:
+    """The colour and the name of each entry such as red: Corn, ff0000: Corn or Corn: '#ff0000', by its key."""
+    from PIL.ImageColor import colormap
+
+    entries = {}
+    for key, value in names.items():
+        if isinstance(key, int):  # a class id, or a colour such as 800000, which `names_by_colour` looks for
+            continue
+        readings = [(str(key), str(value)), (str(value), str(key))]
+        if str(value).startswith("#"):  # then the key is the class, even if it is olive or lime
+            readings.reverse()
+        for colour, name in readings:
+            if (HEX.fullmatch(colour) or colour.lower() in colormap) and not name.lstrip("-").isdecimal():
+                entries[key] = colour, name
+                break
+    return entries
+
+
+def names_by_colour(
+    path: Path, names: Mapping[Any, Any], colours: Mapping[int, Colour], strict: bool
+) -> dict[int, str]:
+    """The names of the ids whose colours `names` speaks of. If `strict`, a colour that no class has is refused."""
+    from PIL.ImageColor import getrgb
+
+    entries = list(colour_entries(names).values())
+    hexes = {bytes(rgb).hex() for rgb in colours.values()}
+    entries += [(str(key), str(name)) for key, name in names.items() if isinstance(key, int) and str(key) in hexes]
+    found: dict[int, str] = {}
+    for colour, name in entries:
+        exact = HEX.fullmatch(colour)
+        wanted = getrgb(f"#{exact[1]}" if exact else colour)
+        distance = {id_: math.dist(rgb, wanted) for id_, rgb in colours.items()}
+        near = [id_ for id_ in distance if not distance[id_]]
+        near = near or [id_ for id_ in distance if distance[id_] < NEAR and not exact]
+        if len(near) == 1 and near[0] not in found:
+            found[near[0]] = name
+        elif near or (strict and wanted not in ((0, 0, 0), (255, 255, 255))):  # the background may be named too
+            shown = ", ".join(f"#{each}" for each in sorted(hexes)) or "not stated"
+            raise InputError(
+                Setting("data.names"), f" has {colour}, which is not the colour of one class of {path}: {shown}."
+            )
+    return found
+
+
+def recoloured(legend: Legend, colours: Any, setting: str | Setting) -> Legend:
+    """`colours` maps some classes' ids or names to colours, or lists a colour for each class."""
+    if colours is None:
+        return legend
+    if isinstance(colours, list | tuple) and len(colours) == len(legend):
+        colours = dict(zip(legend.ids, colours, strict=True))
+    if not isinstance(colours, Mapping):
+        raise InputError(setting, f" must list {len(legend)} colours, or name classes: {{wheat:gold,2:2f6fc1}}.")
+    ids = {name.casefold(): id_ for id_, name in zip(legend.ids, legend.names, strict=True)}
+    ids |= {str(id_): id_ for id_ in legend.ids}
+    if unknown := [key for key in colours if str(key).casefold() not in ids]:
+        raise InputError(setting, f" has '{unknown[0]}', but the classes are {', '.join(legend.names[:20])}.")
+    chosen = {ids[str(key).casefold()]: _colour(value, setting) for key, value in colours.items()}
+    return replace(legend, colours={**legend.colours, **chosen})
+
+
+def _colour(value: Any, setting: str | Setting) -> Colour:
+    from PIL import ImageColor
+
+    try:
+        text = "rgb({},{},{})".format(*value) if isinstance(value, list | tuple) else str(value)
+        red, green, blue = bytes(ImageColor.getrgb(f"#{text[-6:]}" if HEX.fullmatch(text) else text)[:3])
+    except (ValueError, IndexError):
+        raise InputError(setting, f" has {value!r}. A colour is written gold, '#ffd700' or [255,215,0].") from None
+    return red, green, blue
+
+
+def if_distinct(colours: dict[int, Colour]) -> dict[int, Colour]:
+    """The colours, or none if two are alike, as in a grey ramp or under one default style for every shape."""
+    alike = any(math.dist(one, other) < 8 for one, other in combinations(colours.values(), 2))
+    return {} if alike else colours
+
+
+# Values on a command line
 
 
 def as_list(setting: Any) -> list[Any]:

@@ -8,11 +8,10 @@ from hsizoo.io.raster.arrays import open_npy, open_npz
 from hsizoo.io.raster.envi import DATA_SUFFIXES, data_beside, describes, header_beside, open_envi, with_header
 from hsizoo.io.raster.envi_header import EnviHeader
 from hsizoo.io.raster.gdal import open_gdal
-from hsizoo.io.raster.hdf5 import HDF4, open_hdf5
-from hsizoo.io.raster.matlab import open_matlab
+from hsizoo.io.raster.hdf5 import HDF4, open_hdf5, open_matlab
 from hsizoo.io.raster.metadata import Metadata, described
 from hsizoo.io.raster.variable import Variable, reading
-from hsizoo.io.sensors import dlr, products
+from hsizoo.io.sensors.with_sidecars import as_image_product, image_beside
 
 CONTAINERS = {
     ".npy": open_npy,
@@ -44,7 +43,7 @@ def existing_file(path: str | Path) -> Path:
 def open_variables(path: Path) -> list[Variable]:
     """Every array of real numbers in a file; at least one."""
     with reading(path):
-        opened = _open(dlr.image_beside(path))
+        opened = _open(image_beside(path))
     variables = [each for each in opened if each.dtype.kind in "biuf" and each.shape and all(each.shape)]
     if not variables:
         raise InputError(f"{path} holds no array of real numbers.")
@@ -64,14 +63,14 @@ def _open(path: Path) -> list[Variable]:
     if header and header.is_envi and start.startswith(TIFF_SIGNATURES):
         own_format = own_format or not header.numbers("header offset") or header.text("file type") == "tiff"
     if header and header.is_envi and not own_format:
-        return [products.as_image_product(data, image) for image in open_envi(header, data)]
+        return [as_image_product(data, image) for image in open_envi(header, data)]
     variables = CONTAINERS.get(suffix, _open_with_gdal)(data)
     if header and header.is_envi:
         fitting = [each for each in variables if describes(header, data, each)]
         if path == header.path and not fitting:
             raise InputError(f"{path} does not describe {data}: their samples, lines or bands differ.")
         variables = [with_header(each, header) if each in fitting else each for each in variables]
-    return variables if suffix in CONTAINERS else [products.as_image_product(data, image) for image in variables]
+    return variables if suffix in CONTAINERS else [as_image_product(data, image) for image in variables]
 
 
 def _open_with_gdal(path: Path) -> list[Variable]:

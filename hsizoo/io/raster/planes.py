@@ -108,7 +108,8 @@ def read_window(path: Path, plane: Variable, down: slice, across: slice) -> np.n
         with np.errstate(over="ignore"):
             missing |= values == (values.dtype.type if values.dtype.kind == "f" else float)(plane.nodata)
     values = np.where(missing, 0, values)
-    if (fractions := _fractions(values)).size:
+    fractions = _fractions(values)
+    if fractions.size:
         raise InputError(
             f"{path} holds values such as {fractions[0]:g}, but class ids are whole numbers. "
             "If it was resampled, do that again with the nearest neighbour."
@@ -166,6 +167,9 @@ def _aligned(path: Path, plane: Variable, grid: Grid, may_miss: bool) -> np.ndar
     assumed = "" if plane.crs and grid.crs else " One has no CRS, so they are taken to share the same."
     log.warning("%s is on another grid than the cube, and was aligned by its georeference.%s", path, assumed)
     return ids
+
+
+# Labels that were painted in colours
 
 
 def is_picture(variable: Variable) -> bool:

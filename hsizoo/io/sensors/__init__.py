@@ -1,1 +1,1 @@
-"""Sensors' products, which keep part of what a reader needs in places of their own."""
+"""Sensors' products, which keep their wavelengths, scales or map grid in places of their own."""

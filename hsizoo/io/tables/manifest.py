@@ -97,7 +97,7 @@ def pair(cubes: Sequence[Path], others: Sequence[Path], *, in_order: bool = Fals
     keys: list[list[object]] = [list(ours), list(theirs)]
     if not set(theirs) <= set(ours):
         words = [[_words(name) for name in names] for names in (ours, theirs)]
-        keys = [_telling(words[0], words[1]), _telling(words[1], words[0])]
+        keys = [_distinguishing_words(words[0], words[1]), _distinguishing_words(words[1], words[0])]
     counts = Counter(keys[0])
     if in_order and len(cubes) == len(others) and counts.keys().isdisjoint(keys[1]):
         return list(others)
@@ -116,7 +116,8 @@ def _words(name: str) -> list[str]:
     return [word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", name.casefold())]
 
 
-def _telling(names: list[list[str]], others: Collection[list[str]]) -> list[object]:
+def _distinguishing_words(names: list[list[str]], others: Collection[list[str]]) -> list[object]:
+    """Each name's words, without those that all these names have and none of the `others`."""
     common = set(names[0]).intersection(*names).difference(*others)
     return [tuple(word for word in words if word not in common or not word.isalpha()) for words in names]
 
@@ -236,6 +237,7 @@ def _identity(file: Path) -> Path:
 def _refuse_repeats(entries: Sequence[ImageFiles]) -> None:
     seen = set()
     for entry in entries:
-        if (file := _identity(entry.cube)) in seen:
+        file = _identity(entry.cube)
+        if file in seen:
             raise InputError(f"{entry.where + ': ' if entry.where else ''}{entry.cube} is listed twice.")
         seen.add(file)

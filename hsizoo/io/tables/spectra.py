@@ -26,7 +26,7 @@ Columns = Mapping[str, list[Any]]
 
 
 @dataclass(frozen=True)
-class Spectra:
+class SpectrumList:
     cube: Cube  # of one row
     table: Columns  # a row for each spectrum
     table_path: Path
@@ -34,7 +34,7 @@ class Spectra:
 
 def read_spectra(
     path: str | Path, labels: str | Path | None, labels_variable: str | None, settings: Mapping[str, Any]
-) -> Spectra:
+) -> SpectrumList:
     """`labels` is a table or an array with an entry for each spectrum. `settings` are those of `open_cube`."""
     path = existing_file(path)
     source = existing_file(labels) if labels else path
@@ -53,7 +53,7 @@ def read_spectra(
         raise InputError(
             f"{path} gives its spectra no classes. Give ", Setting("data.labels"), "=, a table with a row for each."
         )
-    return Spectra(replace(cube, files=(*cube.files, source.absolute())), table, source)
+    return SpectrumList(replace(cube, files=(*cube.files, source.absolute())), table, source)
 
 
 def _one_row(values: np.ndarray, **details: Any) -> Variable:

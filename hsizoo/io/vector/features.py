@@ -9,12 +9,10 @@ from zipfile import ZipFile
 from hsizoo.errors import InputError, Setting
 from hsizoo.io.raster.formats import SUPPORTED
 from hsizoo.io.raster.variable import reading
-from hsizoo.io.vector.geojson import read_geojson
-from hsizoo.io.vector.kml import read_kml
 from hsizoo.io.vector.ogr import choose_layer, read_geopackage, read_shapefile, shapefile_among
-from hsizoo.io.vector.points import read_points
 from hsizoo.io.vector.rois import read_roi_text, read_roi_xml
 from hsizoo.io.vector.shapes import Features
+from hsizoo.io.vector.text_formats import read_geojson, read_kml, read_points
 
 MEMBER_READERS = {".gpkg": read_geopackage, ".kml": read_kml, ".geojson": read_geojson}
 LARGEST_MEMBER = 2**30  # bytes, once unpacked
@@ -24,8 +22,9 @@ Reader = Callable[[Path, str | None], Features]
 
 def read_archive(path: Path, layer: str | None) -> Features:
     with ZipFile(path) as archive:
-        # macOS adds a twin of each file, whose name starts with "._".
-        members = {name: each for each in archive.infolist() if (name := PurePosixPath(each.filename)).name[:2] != "._"}
+        listed = {PurePosixPath(each.filename): each for each in archive.infolist()}
+        # macOS adds a companion to each file, whose name starts with "._".
+        members = {name: each for name, each in listed.items() if not name.name.startswith("._")}
 
         def content(name: PurePosixPath) -> bytes:
             if members[name].file_size > LARGEST_MEMBER:
@@ -44,12 +43,14 @@ def read_archive(path: Path, layer: str | None) -> Features:
             features = shapefile_among(path, name, [each for each in members if each.parent == name.parent], content)
         else:
             features = MEMBER_READERS[name.suffix.lower()](path, inner, content(name))
-        if (legend := PurePosixPath("macroclasses.xml")) in members:
+        legend = PurePosixPath("macroclasses.xml")
+        if legend in members:
             features = _with_macroclasses(features, content(legend))
     return features if len(files) == 1 else replace(features, layer=layer)
 
 
 def _with_macroclasses(features: Features, legend: bytes) -> Features:
+    """The Semi-Automatic Classification Plugin keeps its classes' names and colours beside the shapes."""
     from PIL import ImageColor
 
     root = fromstring(legend)

@@ -61,7 +61,8 @@ def shapefile_among(
     packed = BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for suffix, part in parts.items():
-            archive.writestr(f"layer{suffix}", data := content(part))
+            data = content(part)
+            archive.writestr(f"layer{suffix}", data)
             if len(data) < _stated_length(suffix, data):
                 raise InputError(f"{part} is cut short. Copy the shapefile again.")
     return _read(path, packed.getvalue(), "layer")

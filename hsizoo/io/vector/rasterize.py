@@ -16,7 +16,7 @@ from hsizoo.io.vector.shapes import Features
 log = logging.getLogger(__name__)
 
 NONE = -1
-FARTHEST = 1e7  # pixels from the cube. GDAL's time grows with a line's length, also outside the image.
+FARTHEST = 1e7  # pixels from the image. GDAL's time grows with a line's length, also outside the image.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def in_pixels(features: Features, grid: Grid) -> np.ndarray:
         raise InputError(f"{features.path} has coordinates that are not numbers.")
     if features.image_size not in (None, (grid.rows, grid.cols)):
         raise InputError(
-            "{} was drawn on an image of {} x {} pixels, but the cube is {} x {}.".format(
+            "{} was drawn on an image of {} x {} pixels, but this one is {} x {}.".format(
                 features.path, *features.image_size or (), grid.rows, grid.cols
             )
         )
@@ -76,7 +76,7 @@ def burn(features: Features, grid: Grid, classes: Sequence[int | None] | None = 
     near = (bounds[:, :2] < (grid.cols, grid.rows)).all(axis=1) & (bounds[:, 2:] >= 0).all(axis=1)
     wanted = np.flatnonzero(near & ~np.isnan(ids[owners]))
     if np.abs(bounds[wanted]).max(initial=0) > FARTHEST:
-        raise InputError(f"A shape of {features.path} reaches over {FARTHEST:,.0f} pixels from the cube. Mend it.")
+        raise InputError(f"A shape of {features.path} reaches over {FARTHEST:,.0f} pixels from the image. Mend it.")
     # The last shape wins, so the two orders end in different classes just where classes overlap.
     ascending = wanted[np.argsort(ids[owners[wanted]], kind="stable")]
     highest, lowest = (np.full((grid.rows, grid.cols), NONE, np.int32) for _ in range(2))
@@ -139,17 +139,18 @@ def _by_control_points(features: Features, points: np.ndarray, gcps: ControlPoin
 def _drawn_on_image(features: Features, points: np.ndarray, grid: Grid) -> np.ndarray:
     """A GIS shows an image without a georeference at x = column, y = -row. Annotation tools have y = row."""
     for sign, rows in ((-1, "-row"), (1, "row, from the top")):
-        inside = _inside(pixels := points * (1, sign), grid) & (pixels[:, 1] >= -0.5)
+        pixels = points * (1, sign)
+        inside = _inside(pixels, grid) & (pixels[:, 1] >= -0.5)
         # Longitudes and latitudes may fall inside the image too, but all within a pixel or two.
         if inside.sum() > len(points) / 2 and np.ptp(pixels[inside], axis=0).max() > 2:
-            log.warning("The cube has no map grid, so %s is read as x = column and y = %s.", features.path, rows)
+            log.warning("The image has no map grid, so %s is read as x = column and y = %s.", features.path, rows)
             return pixels
     state = "is not georeferenced"
     if grid.gcps or grid.rpcs:
         state = "lies elsewhere by its control points" if grid.gcps else "has only RPCs, which need a terrain model"
     raise InputError(
-        f"The cube {state}, and the coordinates in {features.path} are not its columns and rows. "
-        "Draw the shapes on the cube itself, or give the labels as a raster of its size."
+        f"The image {state}, and the coordinates in {features.path} are not its columns and rows. "
+        "Draw the shapes on the image itself. Labels may also be a raster of its size."
     )
 
 
@@ -161,7 +162,7 @@ def _reprojected(features: Features, points: np.ndarray, crs: str | None) -> np.
     with reading(path):
         own = CRS.from_string(features.crs) if features.crs else None
     if not own or not crs or not (own.is_geographic or own.is_projected):
-        log.warning("%s has no CRS, so it is taken to share the other's.", "The cube" if not crs else path)
+        log.warning("%s has no CRS, so it is taken to share the other's.", "The image" if not crs else path)
         return points
     if own == CRS.from_user_input(crs):
         return points
@@ -175,7 +176,7 @@ def _reprojected(features: Features, points: np.ndarray, crs: str | None) -> np.
 
 
 class SharedShapes:
-    """The shapes are reprojected once for each CRS and indexed, so a cube costs only as much as those on it."""
+    """One file's shapes for many cubes. They are reprojected once for each CRS and indexed, to find those on a cube."""
 
     def __init__(self, features: Features, classes: Sequence[int | None] | None = None) -> None:
         import shapely

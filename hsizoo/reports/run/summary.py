@@ -57,7 +57,7 @@ def detail_lines(result: dict[str, Any], *, with_times: bool = True) -> list[str
     if result["scene"].get("trained_on") is False:
         lines.append("None of these pixels or polygons is known to the model from training, so none was left out.")
     if result.get("includes_seen"):
-        lines.append("These scores include labels that the model was trained on, and say nothing about new ground.")
+        lines.append("These scores include labels that the model was trained on, and say nothing about unseen areas.")
     if result.get("own_split"):
         lines.append("These are the labels that the model was trained with, so its own split was repeated.")
     if pixels.get("left_out"):
@@ -82,9 +82,9 @@ def _leakage(leakage: dict[str, Any], oa: float) -> str:
     shared = leakage.get("group_overlap")
     groups = "" if shared is None else f"{shared:.1%} share their {leakage['group']} with training pixels, "
     if position >= oa - ABOUT_AS_WELL:
-        verdict = "position alone does about as well or better, so this says little about new ground"
+        verdict = "position alone does about as well or better, so this says little about unseen areas"
     elif overlap > 0 or shared or position >= MOSTLY_POSITION:
-        verdict = "expect less on new ground"
+        verdict = "expect less in unseen areas"
     else:
         verdict = "the model saw no training pixel while it was scored"
     return (

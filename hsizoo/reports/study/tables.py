@@ -132,7 +132,7 @@ def score_notes(tasks: list[Task], *, overlap: bool) -> list[str]:
     if any(result["leakage"] for result in results):
         notes.append(
             f"{POSITION_ONLY} copies the nearest training pixel's label, with no spectra. "
-            "Where it scores high, the scores say little about new ground."
+            "Where it scores high, the scores say little about unseen areas."
         )
         if overlap:
             notes.append("Overlap is the share of test pixels that have a training pixel inside the model's window.")
