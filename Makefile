@@ -30,7 +30,8 @@ lint: .venv/.installed-dev
 test-quick: .venv/.installed-dev
 	$(PYTEST) --dist loadfile $(ARGS)
 
-# The rest of the zoo in the tests that `make test` runs on a few models, the real campaigns, and a long fuzz.
+# The rest of the zoo in the tests that `make test` runs on a few models, the simulated second device, parallel fits,
+# SpreadNet's accuracy on real scenes, and a long fuzz.
 test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow $(ARGS)
 
