@@ -23,6 +23,7 @@ from hsizoo.errors import InputError
 
 Settings = dict[str, Any]
 
+# The settings whose values are paths, and so are taken as text whatever characters they hold.
 PATHS = {
     *("checkpoint", "input", "output", "confidence", "probabilities", "areas", "init_from", "runs", "masks"),
     *("map", "reference", "novelty", "baseline"),  # a baseline is no path, but may hold a comma too
@@ -134,19 +135,20 @@ def _quoted(argument: str, sweeps: bool) -> str:
     except HydraException:
         if key.lstrip("+") not in PATHS and (value.isascii() or value.startswith(("[", "{"))):
             words = r"""'[^']*'|"[^"]*"|[^][{},:\s](?:[^][{},:]*[^][{},:\s])?"""  # in a list or a dict
-            return f"{key}={re.sub(words, lambda word: _text(word[0], only_foreign=True), value)}"
+            return f"{key}={re.sub(words, lambda word: _text(word[0], only_non_ascii=True), value)}"
     return f"{key}={_text(value)}"
 
 
 def _listed_paths(value: str) -> list[str]:
     """The names in [a.tif, 'b.tif'], unless that is itself a file's name."""
-    if not (inner := re.fullmatch(r"\[((?:(?!\],\[).)+)\]", value)) or os.path.exists(value):  # noqa: PTH110
+    inner = re.fullmatch(r"\[((?:(?!\],\[).)+)\]", value)  # one list, and not a sweep over several: [a],[b]
+    if not inner or os.path.exists(value):  # noqa: PTH110
         return []
     return [name.strip().strip("'\"") for name in re.findall(r"""\s*'[^']*'|\s*"[^"]*"|[^,]+""", inner[1])]
 
 
-def _text(value: str, only_foreign: bool = False) -> str:
-    if only_foreign and (value.isascii() or value[0] in "'\""):
+def _text(value: str, only_non_ascii: bool = False) -> str:
+    if only_non_ascii and (value.isascii() or value[0] in "'\""):
         return value
     return QuotedString(value, Quote.single).with_quotes()
 

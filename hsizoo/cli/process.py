@@ -22,9 +22,8 @@ def share_the_cores() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         for name, value in BRIEF_SPINNING.items():
             os.environ.setdefault(name, value)
-    os.environ.setdefault(
-        "CUDA_DEVICE_MAX_CONNECTIONS", "32"
-    )  # or else a ninth stream waits for one of the first eight
+    # By default, a ninth CUDA stream waits for one of the first eight.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 @contextmanager

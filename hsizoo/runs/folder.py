@@ -211,7 +211,7 @@ def _split_arrays(run: "Run", trained: "Run") -> dict[str, Any]:
 
 
 def _shareable(run: "Run") -> dict[str, Any]:
-    """What a checkpoint says of its training. It travels, so it holds no path, and no digest of the cube."""
+    """What a checkpoint says of its training. Checkpoints are shared, so it holds no path and no digest of the cube."""
     result, rule = run.result, run.data.rule
     saved = result["saved_model"]
     kept = "metrics", "leakage", "folds", "specimens", "refit", "scores_belong_to", "versions"
@@ -231,18 +231,19 @@ def find_finished(
 ) -> dict[str, Any] | None:
     """The finished run with this fingerprint, brought into `folder` if it was set aside or had another number."""
 
-    def twin_in(place: Path) -> dict[str, Any] | None:
-        return result if (result := _read_result(place)) and result.get("fingerprint") == fingerprint else None
+    def same_run_in(place: Path) -> dict[str, Any] | None:
+        result = _read_result(place)
+        return result if result and result.get("fingerprint") == fingerprint else None
 
-    if finished := twin_in(folder):
+    if finished := same_run_in(folder):
         return finished
     for place in [folder, *(sweep_folder.glob("*/") if sweep_folder else [])]:
         archive = place / EARLIER / f"{fingerprint[:12]}.zip"
-        if not twin_in(place) and not archive.exists():
+        if not same_run_in(place) and not archive.exists():
             continue
-        with staged_run(folder, maps) as here, locked(place):  # whose own job may be setting it aside just now
-            if twin := twin_in(place):
-                for name in map(_inside_folder, (RESULT, *twin["files"])):
+        with staged_run(folder, maps) as here, locked(place):  # that folder's own job may be packing it just now
+            if same_run := same_run_in(place):
+                for name in map(_inside_folder, (RESULT, *same_run["files"])):
                     (here / name).parent.mkdir(exist_ok=True)
                     shutil.copy(place / name, here / name)
             else:

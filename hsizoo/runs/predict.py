@@ -28,7 +28,7 @@ from hsizoo.io.labels.classes import recoloured
 from hsizoo.io.tables.manifest import ImageFiles, Paths
 from hsizoo.io.write import NODATA, UNCLASSIFIED, AreaCounter, Cover, write_areas, write_bands, write_map
 from hsizoo.io.write.atomic import BeforePlacing
-from hsizoo.io.write.outputs import LAYERS, checked_output
+from hsizoo.io.write.outputs import LAYERS, check_still_free, checked_output
 from hsizoo.io.write.tables import HECTARE, write_verdicts
 from hsizoo.notices import preprocessing_notices_once
 from hsizoo.runs.predict_files import OutputFiles, image_opener, is_several, list_cubes
@@ -127,7 +127,7 @@ def predict(
             except (InputError, OSError) as error:
                 if not outputs.several:
                     raise
-                log.warning("%s", printable(f"hsizoo: {entry.cube} is not mapped. {error}"))
+                log.warning("%s", printable(f"{entry.cube} is not mapped. {error}"))
                 failed.append(str(entry.cube))
                 continue
             if on_image:
@@ -136,7 +136,8 @@ def predict(
 
     covers = {name: image.cover for name, image in images.items() if image.files}
     if covers:
-        _write_tables(outputs, legend, covers, outputs.recorder([entry for entry in entries if entry.name in covers]))
+        mapped = [entry for entry in entries if entry.name in covers]
+        _write_tables(outputs, legend, covers, outputs.before_placing(mapped))
     if failed:
         raise InputError(
             f"{len(covers):,} of {len(entries):,} cubes are mapped in {outputs.folder}. "
@@ -164,7 +165,7 @@ class Mapper:
         description = repr([model.name, dict(model.hparams), describe(model.info), *settings])
         return digest([description, *(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())])
 
-    def write(self, cube: Cube, files: Mapping[str, Path], before_placing: BeforePlacing | None) -> Cover:
+    def write(self, cube: Cube, files: Mapping[str, Path], before_placing: BeforePlacing) -> Cover:
         """Write the rasters of a matched cube, and return how much of it each class covers."""
         model, legend, grid = self.model, self.legend, cube.grid
         band_names = {"confidence": ["confidence"], "probabilities": legend.names, "novelty": ["novelty"]}
@@ -227,14 +228,14 @@ def _map_unless_finished(
 
     outputs.check_cube(entry, image.cube.files)
     cube = Predictor(mapper.model).match(image.cube, mapper.scale, mapper.match)
-    cover = mapper.write(cube, files, outputs.recorder([entry]))
+    cover = mapper.write(cube, files, outputs.before_placing([entry]))
     outputs.record_finished(entry, job, cover)
     detector = mapper.model.novelty
     return mapper.describe(image, files, cover, novel_share=detector.share(cube) if detector else None)
 
 
 def _write_tables(
-    outputs: OutputFiles, legend: Legend, covers: dict[str, Cover], before_placing: BeforePlacing | None
+    outputs: OutputFiles, legend: Legend, covers: dict[str, Cover], before_placing: BeforePlacing
 ) -> None:
     if path := outputs.tables.get("areas"):
         # The table of a single cube has no column for its name.
@@ -280,7 +281,9 @@ def encode(
                 continue
             if not pixels:  # only the first features tell how many bands the file needs
                 width = codes.shape[1]
-                write = open_files.enter_context(write_bands(path, cube.grid, [f"code {n + 1}" for n in range(width)]))
+                names = [f"code {number + 1}" for number in range(width)]
+                codes_file = write_bands(path, cube.grid, names, before_placing=None if overwrite else check_still_free)
+                write = open_files.enter_context(codes_file)
             write(tile.rows, tile.cols, tile.to_image(codes, np.nan))
             pixels += len(codes)
     if not pixels:

@@ -1,7 +1,6 @@
 """The files of `predict` and `encode`: which cubes are read, where their outputs go, and which are finished."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,9 @@ from hsizoo.io.write.outputs import (
     LAYERS,
     MAPS,
     TABLES,
-    check_absent,
+    already_exists,
     check_outputs,
+    check_still_free,
     check_writable,
     existing_files,
     main_files,
@@ -108,11 +108,19 @@ class OutputFiles:
                 found = self._record.find(file)
                 if not (found and found.job == f"{setting} {job}" and self._is_from(found.facts, [entry])):
                     return None
-        return found and Cover(*found.facts["cover"])
+                cover = Cover(*found.facts["cover"])
+        return cover
 
-    def recorder(self, entries: Sequence[ImageFiles]) -> BeforePlacing | None:
-        """What lists an output of these cubes in the record, just before it is put in place."""
-        return partial(self._record.add, facts=self._facts(entries)) if self._record else None
+    def before_placing(self, entries: Sequence[ImageFiles]) -> BeforePlacing:
+        """The last step of an output of these cubes: see that its place is still free, and list it in the record."""
+
+        def check_and_record(files: Mapping[Path, Path]) -> None:
+            if not self.overwrite:
+                check_still_free(place for place in files if not (self._record and self._record.find(place)))
+            if self._record:
+                self._record.add(files, facts=self._facts(entries))
+
+        return check_and_record
 
     def record_finished(self, entry: ImageFiles, job: str, cover: Cover) -> None:
         if self._record:
@@ -122,11 +130,13 @@ class OutputFiles:
 
     def _check_free(self, path: Path, suffixes: Sequence[str], entries: Sequence[ImageFiles]) -> None:
         check_writable(path, suffixes)
-        for file in [] if self.overwrite else existing_files(path):
+        if self.overwrite:
+            return
+        for file in existing_files(path):
             found = self._record and self._record.find(file)
             if not found:
-                check_absent([file])
-            elif not self._is_from(found.facts, entries):
+                raise already_exists(file)
+            if not self._is_from(found.facts, entries):
                 raise InputError(
                     f"{file} was made from another input. Choose another name, or add overwrite=true to replace it."
                 )

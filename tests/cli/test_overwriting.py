@@ -51,6 +51,14 @@ def test_predict_replaces_a_file_only_when_told_and_an_input_never(hsizoo):
     assert Path("labels.npy").read_bytes() == Path("map.npy").read_bytes()
 
 
+def test_a_name_that_is_taken_during_the_work_costs_neither_file(model, monkeypatch):
+    monkeypatch.setattr("hsizoo.io.write.writers._sieve", lambda *_: Path("map.npy").write_text("another job's"))
+    with pytest.raises(zoo.InputError, match=r"has written map\.npy meanwhile\. The finished work is in unplaced-"):
+        zoo.predict(model, "cube.npy", "map.npy", sieve=2, progress=False)
+    assert Path("map.npy").read_text() == "another job's"
+    assert len(list(Path().glob("unplaced-*/map.npy"))) == 1
+
+
 def test_evaluate_replaces_a_file_only_when_told(hsizoo):
     Path("scores.json").write_text("mine")
     assert "overwrite=true" in hsizoo(*EVALUATE, "output=scores.json", fails=True).err

@@ -69,7 +69,8 @@ def free_memory() -> int:
     with suppress(OSError):
         own = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip())
         for limit in (group / "memory.max" for group in (own, *own.parents)):
-            if limit.exists() and (text := limit.read_text().strip()).isdigit():
+            text = limit.read_text().strip() if limit.exists() else ""
+            if text.isdigit():
                 free.append(int(text) - psutil.Process().memory_info().rss)
     return min(free)
 
@@ -88,7 +89,8 @@ def free_gpu(sweep_folder: Path) -> Iterator[int | None]:
     """A GPU that no other job of the sweep holds. Jobs end in any order, so their numbers cannot choose it."""
     from filelock import FileLock, Timeout
 
-    if not (gpus := gpu_count()):
+    gpus = gpu_count()
+    if not gpus:
         yield None
         return
     for gpu in cycle(range(gpus)):

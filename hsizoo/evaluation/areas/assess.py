@@ -119,7 +119,8 @@ def _sample(
 
     empty = sorted(stratum_areas.keys() - set(strata.tolist()))
     names = [class_map.name(id_) for id_ in empty]
-    if (share := sum(stratum_areas[id_] for id_ in empty) / sum(stratum_areas.values())) > MOST_UNCHECKED:
+    share = sum(stratum_areas[id_] for id_ in empty) / sum(stratum_areas.values())
+    if share > MOST_UNCHECKED:
         largest = max(empty, key=stratum_areas.__getitem__)
         raise InputError(
             f"No point with a true class lies in {', '.join(names[:20])}, which is {share:.0%} of the map. "

@@ -102,7 +102,8 @@ class ClassMap:
         ids = np.full(len(rows), MISSING)
         within = (cols >= 0) & (cols < self.band.grid.cols)
         for strip in strips(self.band.grid):
-            if (inside := within & (rows >= strip.start) & (rows < strip.stop)).any():
+            inside = within & (rows >= strip.start) & (rows < strip.stop)
+            if inside.any():
                 ids[inside] = self.ids(strip)[rows[inside] - strip.start, cols[inside]]
         return ids
 
@@ -116,6 +117,7 @@ class ClassMap:
                 raise InputError(f"{path} holds over {MAX_CLASSES:,} different values, so it is no class map.")
         if not counts.pixels:
             raise InputError(f"Every pixel of {path} is nodata.")
-        if not self.nodata and (fills := sorted({0, 255, -9999} & counts.pixels.keys() - self.names.keys())):
+        fills = sorted({0, 255, -9999} & counts.pixels.keys() - self.names.keys())
+        if fills and not self.nodata:
             log.warning("%s declares no nodata value. Unless %d is a class, add nodata=%d.", path, fills[0], fills[0])
         return counts

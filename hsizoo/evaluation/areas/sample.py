@@ -91,7 +91,8 @@ def allocate(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
     while True:
         rate = (n - least[is_rare].sum()) / max(pixels[~is_rare].sum(), 1)
         shares = np.where(is_rare, least, rate * pixels)
-        if not (short := shares < least).any():
+        short = shares < least
+        if not short.any():
             break
         is_rare |= short
     sizes = shares.astype(int)
@@ -100,6 +101,7 @@ def allocate(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
 
 
 def _least(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
+    """The fewest points that each class gets."""
     return np.minimum(pixels, minimum or min(max(n // (2 * len(pixels)), 2), _AMPLE))
 
 
@@ -151,7 +153,8 @@ def draw(class_map: ClassMap, sizes: dict[int, int], seed: int) -> tuple[np.ndar
         ids = class_map.ids(strip).ravel()
         for id_, count in zip(*np.unique(ids, return_counts=True), strict=True):
             if id_ in numbers:
-                if len(here := numbers[id_][numbers[id_] < count]):
+                here = numbers[id_][numbers[id_] < count]
+                if len(here):
                     chosen.append(np.flatnonzero(ids == id_)[here] + strip.start * width)
                 numbers[id_] = numbers[id_][numbers[id_] >= count] - count
     rows, cols = np.divmod(random.permutation(np.sort(np.concatenate(chosen))), width)

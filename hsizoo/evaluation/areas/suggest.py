@@ -11,8 +11,8 @@ from hsizoo.io.raster.planes import MISSING
 from hsizoo.io.write.scratch import strips
 
 MAX_SUGGESTIONS = 2000
-_CELLS = 2**17  # a larger map is cut into about so many squares, and each puts its most doubtful pixel forward
-_REACH = 2  # pixels around one, whose doubt counts towards its own
+_CELLS = 2**17  # a larger map is cut into about so many squares, and each square's most doubtful pixel is a candidate
+_REACH = 2  # the doubt of the pixels within this distance counts towards a pixel's own
 _VARIETY = 0.15  # a class that has k suggestions has its doubt divided by (1 + k) to this power
 
 
@@ -27,11 +27,12 @@ def suggest(class_map: ClassMap, layers: Mapping[str, Band], n: int) -> tuple[np
     if n > cells:
         raise InputError(f"n={n} is too many: the map has only {cells:,} separate places with data.")
 
-    spacing = side * math.sqrt(cells / n)  # if they lay evenly over the map
+    spacing = side * math.sqrt(cells / n)  # of suggestions that lie evenly over the map
     _, classes = np.unique(ids, return_inverse=True)
     remoteness, taken, chosen = np.ones(len(doubt)), np.zeros(classes.max() + 1), []
     for _ in range(n):
-        chosen.append(best := np.argmax(doubt * remoteness * ((1 + taken) ** -_VARIETY)[classes]))
+        best = np.argmax(doubt * remoteness * ((1 + taken) ** -_VARIETY)[classes])
+        chosen.append(best)
         taken[classes[best]] += 1
         remoteness = np.minimum(remoteness, np.abs(places - places[best]) / spacing)
     return places[chosen].real.astype(int), places[chosen].imag.astype(int)
@@ -67,7 +68,8 @@ def _doubt(layer: Band, kind: str, strip: slice) -> np.ndarray:
     top = max(strip.start - _REACH, 0)
     values = layer.numbers(slice(top, min(strip.stop + _REACH, layer.grid.rows)))
     doubt = 1 - values if kind == "confidence" else np.log1p(values.clip(0))  # a cloud's novelty is in the thousands
-    if (wrong := (values < 0) | (doubt < -1e-6)).any():
+    wrong = (values < 0) | (doubt < -1e-6)
+    if wrong.any():
         bounds = "from 0 to 1" if kind == "confidence" else "of 0 or more"
         raise InputError(f"{kind}= takes values {bounds}, but {layer.path} holds {values[wrong][0]:g}.")
     known, width = np.isfinite(doubt), 2 * _REACH + 1

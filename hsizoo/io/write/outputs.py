@@ -31,8 +31,9 @@ def checked_output(name: str | Path, suffixes: Collection[str], inputs: Iterable
     path = Path(name).expanduser()
     check_outputs([path], inputs)
     check_writable(path, suffixes)
-    if not overwrite:
-        check_absent(existing_files(path))
+    taken = existing_files(path)
+    if taken and not overwrite:
+        raise already_exists(taken[0])
     return path
 
 
@@ -55,9 +56,15 @@ def existing_files(path: Path) -> list[Path]:
     return [file for file in (*main_files(path), *sidecars(path)) if file.exists()]
 
 
-def check_absent(files: Iterable[Path]) -> None:
-    for file in files:
-        raise InputError(f"{file} already exists. Choose another name, or add overwrite=true to replace it.")
+def already_exists(file: Path) -> InputError:
+    return InputError(f"{file} already exists. Choose another name, or add overwrite=true to replace it.")
+
+
+def check_still_free(places: Iterable[Path]) -> None:
+    """A `BeforePlacing` for long work, during which another command may take an output's name."""
+    for place in places:
+        if place.exists():
+            raise FileExistsError(f"something else has written {place.name} meanwhile")
 
 
 def check_writable(path: Path, suffixes: Collection[str]) -> None:
@@ -154,6 +161,8 @@ def sidecars(path: Path) -> list[Path]:
 def _identity(path: Path) -> set[object]:
     """Two paths are one file if these overlap. Case never counts: GDAL ignores it when it seeks a header."""
     keys: set[object] = {str(path.resolve()).casefold()}
-    if path.exists() and (status := path.stat()).st_ino:
-        keys.add((status.st_dev, status.st_ino))
+    if path.exists():
+        status = path.stat()
+        if status.st_ino:  # some file systems have no inode numbers
+            keys.add((status.st_dev, status.st_ino))
     return keys
