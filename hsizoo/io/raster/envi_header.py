@@ -113,7 +113,8 @@ def placement(header: Metadata) -> dict[str, Any]:
         # Pixels are counted from 1, and latitude comes first.
         rows = np.reshape(points, (-1, 4)).tolist()
         place["gcps"] = ControlPoints(tuple((col - 1, row - 1, x, y, 0) for col, row, y, x in rows), wkt_of(4326))
-    if len(rpc := header.numbers("rpc info")) >= 90:
+    rpc = header.numbers("rpc info")
+    if len(rpc) >= 90:
         # A subset keeps the whole image's coefficients, and adds its own first row and column.
         rpc[:2] = np.subtract(rpc[:2], rpc[90:92] if len(rpc) >= 92 else 0).tolist()
         texts = [*map(str, rpc[:10]), *(" ".join(map(str, rpc[start : start + 20])) for start in (10, 30, 50, 70))]

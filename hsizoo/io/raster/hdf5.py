@@ -99,7 +99,10 @@ def open_matlab(path: Path) -> list[Variable]:
 
 def _check_elements(file: IO[bytes], order: str, end: int) -> None:
     """SciPy crashes the process on an element of an unknown type, so walk through their tags first."""
-    while file.tell() + 8 <= end and len(tag := file.read(8)) == 8:
+    while file.tell() + 8 <= end:
+        tag = file.read(8)
+        if len(tag) < 8:
+            return
         kind, size = struct.unpack(f"{order}II", tag)
         if kind >> 16:  # up to four bytes of data lie in the tag itself
             kind, size = kind & 0xFFFF, 0

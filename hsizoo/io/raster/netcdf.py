@@ -79,7 +79,8 @@ def _image(path: Path, array: Described, by_name: Mapping[str, Described], of_fi
     if not variable.transform:
         variable = replace(variable, **placement(attributes))
     coordinate = None if variable.band_axis is None else by_name.get(array.dimensions[variable.band_axis])
-    if coordinate and LENGTH.match(unit := coordinate.attributes.text("units")):
+    unit = coordinate.attributes.text("units") if coordinate else ""
+    if coordinate and LENGTH.match(unit):
         variable = with_centres(variable, coordinate.variable.whole(), unit)
     if attributes.text("unsigned") == "true" and variable.dtype.kind == "i":
         variable = _unsigned(variable)
@@ -97,7 +98,8 @@ def _placed(path: Path, array: Described, by_name: Mapping[str, Described], down
     x, y = (by_name.get(array.dimensions[axis]) for axis in (across, down))
     transform = _transform(x.variable.whole(), y.variable.whole()) if x and y else None
     # A subset keeps the whole file's GeoTransform, so that serves only where the coordinates cannot: on a turned grid.
-    if len(numbers := mapping.numbers("geotransform")) == 6 and not (x and y) and (numbers[2] or numbers[4]):
+    numbers = mapping.numbers("geotransform")
+    if len(numbers) == 6 and not (x and y) and (numbers[2] or numbers[4]):
         transform = tuple(numbers[index] for index in (1, 2, 0, 4, 5, 3))
     if not transform:
         return array.variable

@@ -28,11 +28,11 @@ Facts = list[tuple[str, str]]
 
 MAX_LISTED = 64  # arrays of a file, or values of a raster or a column
 MAX_COUNTED = 2**22  # pixels; the values of a larger raster are not counted, to stay quick
-
-SHOWN = 8  # values of a column
+SHOWN_VALUES = 8  # values of a column
 
 
 def sheet(title: str, facts: Facts) -> str:
+    """The title, and below it each fact's label and text in two columns."""
     rows = aligned([list(map(printable, fact)) for fact in facts], labels=2)
     return "\n".join([printable(title), *(f"  {row}".rstrip() for row in rows)])
 
@@ -98,20 +98,23 @@ def _measurements(path: Path, variable: Variable) -> Iterator[tuple[str, str]]:
         yield "Values", f"not read. {fault}"
         return
     strips = even_strips(cube, quick=True)
-    screen = NodataDetector.of(cube, some := some_pixels(cube, strips))
+    some = some_pixels(cube, strips)
+    detector = NodataDetector.of(cube, some)
     pixels = cube.decode(strips.stored).reshape(-1, cube.bands)
-    declared, where = np.isnan(pixels).all(1), "" if strips.whole else ", in a sample"
-    empty = np.isnan(pixels := screen.clean(pixels)).all(1)
+    declared = np.isnan(pixels).all(1)
+    pixels = detector.clean(pixels)
+    empty = np.isnan(pixels).all(1)
+    where = "" if strips.whole else ", in a sample"
     if empty.all():
         yield "Values", f"none but nodata or fill{where}"
     else:
-        low, typical, high = np.nanmin(pixels), np.nanmedian(screen.clean(some.copy())), np.nanmax(pixels)
+        low, typical, high = np.nanmin(pixels), np.nanmedian(detector.clean(some.copy())), np.nanmax(pixels)
         yield "Values", f"from {low:.6g} to {high:.6g}, typically {typical:.4g}{where}"
     if cube.scale_factor != 1:
         yield "Scale factor", f"{cube.scale_factor:g}, by which the stored numbers have been divided"
     if declared.any():
         yield "Without data", f"{declared.mean():.1%} of the pixels"
-    if fill := screen.describe_fill(some):
+    if fill := detector.describe_fill(some):
         yield (
             "Likely fill",
             f"{fill}, which is taken as nodata and empties {(empty & ~declared).mean():.1%} of the pixels",
@@ -149,14 +152,14 @@ def _values(plane: Variable) -> Facts:
 def _features(path: Path, layer: str | None) -> Iterator[str]:
     features = read_features(path, layer)
     facts = [
-        ("Shapes", _tally([shape.geom_type for shape in features.shapes if shape])),
+        ("Shapes", _counted_values([shape.geom_type for shape in features.shapes if shape])),
         ("CRS", _crs_name(features.crs) or "not stated"),
-        *((f"Column {key}", _tally(values)) for key, values in features.table.items()),
+        *((f"Column {key}", _counted_values(values)) for key, values in features.table.items()),
     ]
     yield sheet(f"{len(features):,} features", facts)
 
 
-def _tally(values: list[object]) -> str:
+def _counted_values(values: list[object]) -> str:
     counts = Counter(str(value)[:40] for value in values if value is not None)
     if len(counts) > MAX_LISTED:
         return f"{len(counts):,} different values"
@@ -164,8 +167,9 @@ def _tally(values: list[object]) -> str:
 
 
 def describe_list(path: Path) -> str | None:
-    """None for any other kind of file."""
-    if (library := path.with_suffix(".sli")).exists() and path.suffix.lower() in (".sli", ".hdr"):
+    """A spectral library or a table of cubes. None for any other kind of file."""
+    library = path.with_suffix(".sli")
+    if library.exists() and path.suffix.lower() in (".sli", ".hdr"):
         listed = read_spectra(library, None, None, {})
         title, columns = f"Spectral library of {listed.cube.grid.cols:,} spectra", listed.table
         facts = [("Bands", bands_text(listed.cube.bands, listed.cube.wavelengths))]
@@ -180,6 +184,6 @@ def _listed_values(columns: Mapping[str, Sequence[Any]]) -> Facts:
     facts = []
     for heading, cells in columns.items():
         values = list(dict.fromkeys(str(cell) for cell in cells if cell is not None))
-        more = f" and {len(values) - SHOWN:,} more" if len(values) > SHOWN else ""
-        facts.append((heading, ", ".join(values[:SHOWN]) + more))
+        more = f" and {len(values) - SHOWN_VALUES:,} more" if len(values) > SHOWN_VALUES else ""
+        facts.append((heading, ", ".join(values[:SHOWN_VALUES]) + more))
     return facts

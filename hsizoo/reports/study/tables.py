@@ -176,7 +176,8 @@ def cost_notes(rows: list[Row]) -> list[str]:
         "its pixels.",
         f"Timed on {devices}, so the times are not comparable." if "; " in devices else f"Timed on {devices}.",
     ]
-    if any(isinstance(jobs := config.get("side_by_side"), int) and jobs > 1 for config in configs):
+    at_once = [config.get("side_by_side") for config in configs]
+    if any(isinstance(jobs, int) and jobs > 1 for jobs in at_once):
         notes.append("Some jobs ran side by side, which can lengthen their times.")
     if any(config.get("map") == "labels" for config in configs):
         notes.append("Some jobs mapped only the labelled pixels (map=labels), which can take longer per sample.")
