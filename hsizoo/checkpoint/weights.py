@@ -69,7 +69,8 @@ def _probe_of_rebuilt(model: Method) -> Probe:
     except RuntimeError as error:
         raise InputError(f"This {model.name} has other layers than its class builds. {advice}") from error
     rebuilt.info = model.info
-    if not same_outputs(outputs := probe(rebuilt), probe(model)):
+    outputs = probe(rebuilt)
+    if not same_outputs(outputs, probe(model)):
         raise InputError(f"This {model.name} was changed after it was built, and would load as another. {advice}")
     return outputs
 

@@ -92,7 +92,8 @@ def test_campaign(settings: Settings, cache: CubeCache) -> "Campaign | None":
 
     from hsizoo.io.custom import open_campaign
 
-    if not isinstance(group := settings["test"], dict):
+    group = settings["test"]
+    if not isinstance(group, dict):
         raise InputError(f"Give test.name={group or 'SCENE'} for a benchmark, or test.cube=... and test.labels=...")
     given = {key: value for key, value in group.items() if value is not None}
     if foreign := given.keys() - signature(open_campaign).parameters.keys() - {"root", "scale", "include_seen"}:

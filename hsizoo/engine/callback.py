@@ -12,7 +12,7 @@ from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.engine.devices import fit_batch_to_card, leave_mps
 from hsizoo.engine.fast.loop import FastLoop, choose_loop
 from hsizoo.engine.metrics import HeldOutMetrics, RunningTotals
-from hsizoo.engine.overrides import only_looks
+from hsizoo.engine.overrides import is_read_only
 from hsizoo.errors import InputError
 from hsizoo.kernels.drop_ins import use_drop_ins
 from hsizoo.kernels.triton_support import keep_torch_off_broken_triton
@@ -26,7 +26,7 @@ QUICK_REFRESH = 2048  # training pixels that refresh batch norm before a validat
 class Engine(Callback):
     """Prepares the method, logs its epochs, and finishes it for whichever weights are validated, saved or kept."""
 
-    only_looks = True
+    only_observes = True
 
     def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
         self.fast_loop: FastLoop | None = None
@@ -81,7 +81,7 @@ class Engine(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
         # A user's callback may change the model between epochs. The loop is then chosen, and graphs are captured, anew.
-        if model.loop and all(map(only_looks, trainer.callbacks)):  # type: ignore[attr-defined]
+        if model.loop and all(map(is_read_only, trainer.callbacks)):  # type: ignore[attr-defined]
             return
         self.norms = learning_norms(model)
         if model.loop and not self.fast_loop:  # a fit never returns to the fast loop
@@ -125,7 +125,8 @@ class Engine(Callback):
         model.held_out |= model.held_out_metrics["val"].curve_point("val")
 
     def on_test_start(self, trainer: Trainer, model: Any) -> None:
-        if isinstance(data := trainer.datamodule, SceneDataModule):  # type: ignore[attr-defined]
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, SceneDataModule):
             model.info.check_unseen(data, model.name)
 
     def on_save_checkpoint(self, trainer: Trainer, model: Any, checkpoint: dict[str, Any]) -> None:

@@ -66,21 +66,21 @@ def own_code_in_step(model: LightningModule) -> str | None:
 
 
 def watches_steps(callback: Callback) -> bool:
-    """Whether the callback must see each step. One whose `only_looks` is true is content with blocks of them."""
+    """Whether the callback must see each step. One whose `only_observes` is true is content with blocks of them."""
     if type(callback) is ModelCheckpoint:
         return saves_between_steps(callback)
-    if type(callback) in PROGRESS_BARS or getattr(callback, "only_looks", False):
+    if type(callback) in PROGRESS_BARS or getattr(callback, "only_observes", False):
         return False
     if isinstance(callback, StochasticWeightAveraging):  # it turns the backward pass off for its last epoch
         return True
     return any(getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook) for hook in STEP_HOOKS)
 
 
-def only_looks(callback: Callback) -> bool:
+def is_read_only(callback: Callback) -> bool:
     """Whether the callback is known to leave the model's code and the optimiser's settings as they are."""
     return (
         type(callback) in READ_ONLY_CALLBACKS
-        or getattr(callback, "only_looks", False)
+        or getattr(callback, "only_observes", False)
         or package_of(type(callback)) == "hsizoo"
     )
 

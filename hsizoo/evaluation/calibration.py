@@ -10,7 +10,7 @@ from torch import Tensor
 from hsizoo.evaluation.held_out import HeldOut
 
 LEAST_TEMPERATURE, MOST_TEMPERATURE = 2.0**-5, 2.0**7
-HALVING = 4.0  # the novelty beyond 1 at which the model and a blind guess count equally
+HALVING = 4.0  # at a novelty of 1 + this, the probabilities are halfway to equal shares
 
 TEMPERATURES = 2 ** np.arange(math.log2(LEAST_TEMPERATURE), math.log2(MOST_TEMPERATURE) + 0.01, 1 / 8)
 MAX_FITTED = 5000  # samples

@@ -73,6 +73,6 @@ def accuracy_interval(right: np.ndarray, groups: np.ndarray) -> list[float]:
     good, bad = share * worth, (1 - share) * worth
     low = betaincinv(good, bad + 1, tail) if good else 0.0
     high = betaincinv(good + 1, bad, 1 - tail) if bad else 1.0
-    # A few groups that agree may all have missed a kind of ground that fails, or one that succeeds.
+    # A few groups that agree may all have missed a land cover that fails, or one that succeeds.
     surest = tail ** (1 / least)
     return [float(min(low, surest)), float(max(high, 1 - surest))]

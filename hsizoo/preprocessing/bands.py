@@ -68,9 +68,9 @@ class InputSpec:
         """As `match`. With `any_land_cover`, as in fine-tuning, the cube need not resemble the training scene."""
         check_choice("match", match, (True, False))
         found = self.in_bands(cube, used, scale)
-        if not match or not len(spectra := found.spectra[:, used]):
+        spectra = found.spectra[:, used]
+        if not match or not len(spectra):
             return found
-        name = cube.files[0].name if cube.files else "The input"
         known = self.training_cube_of(spectra)
         comparison = None if known or not self.radiometry else self.radiometry.compare(spectra)
         correction = known.correction if known else comparison.correction if comparison else UNCHANGED
@@ -78,9 +78,11 @@ class InputSpec:
             if scale is None:
                 self._check_unit(magnitude_after(spectra, correction))
             if comparison:
-                self._judge(name, comparison, spectra, any_land_cover)
+                self._judge(_name(cube), comparison, spectra, any_land_cover)
         if (correction != UNCHANGED).any():
-            log.warning("%s is multiplied by %s, to fit the training scene. %s", name, describe(correction), AS_IT_IS)
+            log.warning(
+                "%s is multiplied by %s, to fit the training scene. %s", _name(cube), describe(correction), AS_IT_IS
+            )
         return corrected(found, used, correction)
 
     def in_bands(self, cube: Cube, used: np.ndarray, scale: float | None = None) -> Match:
@@ -99,7 +101,9 @@ class InputSpec:
         reach = min(max(_spacing(theirs), _spacing(ours)), 4 * _spacing(ours))
         _check_coverage(ours[used], theirs[present], reach, same_bands)
         if same_bands:
-            log.warning("%d bands hold no data and are interpolated from their neighbours.", (used & ~present).sum())
+            log.warning(
+                "%s: %s no data, so the neighbouring bands stand in.", _name(cube), _lacking(cube, used & ~present)
+            )
         else:
             log.warning("Resampling the input's %d bands to the model's %d.", cube.bands, len(used))
         weights = _interpolation(theirs[present], theirs if same_bands else ours) * factor
@@ -137,11 +141,11 @@ class InputSpec:
             raise InputError(
                 "The input's spectra are unlike all of the training scene's, whatever their gain and offset. Likely "
                 "causes are another sensor or order of bands, radiance in place of reflectance or the reverse, a wrong "
-                f"header, and ground of quite another kind. {AS_IT_IS}"
+                f"header, and land cover of quite another kind. {AS_IT_IS}"
             )
         if comparison.doubtful is not None:
             log.warning(
-                "%s would fit the training scene somewhat better if multiplied by %s. A change of the ground could "
+                "%s would fit the training scene somewhat better if multiplied by %s. A change of land cover could "
                 "explain that too, so it is left as it is. Check the map against some labels.",
                 *(name, describe(comparison.doubtful)),
             )
@@ -206,6 +210,22 @@ def describe(correction: np.ndarray) -> str:
     return f"{first:.4g}, {middle:.4g} and {last:.4g} in the first, middle and last bands, plus {correction[3]:.3g}"
 
 
+def _name(cube: Cube) -> str:
+    return cube.files[0].name if cube.files else "The input"
+
+
+def _lacking(cube: Cube, flags: np.ndarray) -> str:
+    """Such as "bands 130-135 (1,330-1,390 nm) hold". Bands are counted from 1."""
+    bands, texts = np.flatnonzero(flags), []
+    for run in np.split(bands, np.flatnonzero(np.diff(bands) > 1) + 1):
+        ends = sorted({run[0], run[-1]})
+        text = "-".join(str(band + 1) for band in ends)
+        if cube.wavelengths:
+            text += " (" + "-".join(f"{cube.wavelengths[band]:,.0f}" for band in ends) + " nm)"
+        texts.append(text)
+    return f"bands {', '.join(texts)} hold" if len(bands) > 1 else f"band {texts[0]} holds"
+
+
 def _rescaled(cube: Cube, gain: np.ndarray | np.float32, offset: float) -> Cube:
     """What it stores stays as it is, so that its pixels can be recognised whatever their correction."""
     own_gain, own_offset = cube.packing or (1, 0)
@@ -214,10 +234,11 @@ def _rescaled(cube: Cube, gain: np.ndarray | np.float32, offset: float) -> Cube:
 
 def _check_coverage(needed: np.ndarray, offered: np.ndarray, reach: float, same_bands: bool) -> None:
     distance = np.abs(needed[:, None] - offered).min(1, initial=np.inf)
+    missing = needed[distance > reach]
     if same_bands:
         if (lost := np.count_nonzero(distance)) > len(needed) / 4:
             raise InputError(f"{lost} of the {len(needed)} bands that the model uses hold no data in the input.")
-    elif len(missing := needed[distance > reach]):
+    elif len(missing):
         centres = [f"{centre:.0f}" for centre in np.sort(missing)]
         which = f"at {', '.join(centres)}" if len(centres) < 10 else f"from {centres[0]} to {centres[-1]}"
         raise InputError(

@@ -224,7 +224,8 @@ def _isolated(pixels: np.ndarray, extremes: np.ndarray, value: np.ndarray) -> np
     for band in bands:
         distances = np.sort(np.abs(pixels[:, band] - value[band]))
         others = distances[distances > 0]
-        if len(steps := np.diff(np.unique(others))) >= FEWEST_REPEATS:
+        steps = np.diff(np.unique(others))
+        if len(steps) >= FEWEST_REPEATS:
             is_apart = others[0] > max(others[len(others) // 10] - others[0], 4 * steps.min())
             found[band] = value[band] if is_apart else np.nan
     return found if (pixels[:, bands] == found[bands]).sum() >= FEWEST_REPEATS else np.full_like(found, np.nan)

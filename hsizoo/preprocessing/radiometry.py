@@ -1,6 +1,6 @@
 """How the spectra of a training scene are distributed, and the gain and offset that bring another cube onto them.
 
-Standardising each cube by its own bands would be no cure, since another flight shows another mix of ground. So the
+Standardising each cube by its own bands would be no cure, since another flight shows other land cover. So the
 scene is described by clusters without weights, and each new pixel is compared with the cluster that suits it best.
 No class and no model takes part. Likelihoods are in nats a pixel.
 """
@@ -16,7 +16,7 @@ CLUSTERS = 48
 SMALLEST_CLUSTER = 12  # distinct spectra, so that no centre gives a pixel away
 FITTED_PIXELS, SORTED_PIXELS, COMPARED_PIXELS, SEARCHED_PIXELS = 4096, 2048, 640, 96
 FEWEST_PIXELS = 64  # fewer can show only a change of unit
-DEGREES_OF_FREEDOM = 6  # of the clusters' Student distributions, whose tails let unknown ground count for little
+DEGREES_OF_FREEDOM = 6  # of the clusters' Student distributions, whose tails let unknown land cover count for little
 POOLED_PIXELS = 8  # how many pixels' weight the pooled covariance has in each cluster's own
 CALIBRATION = 0.003  # the share of a value below which no difference is trusted
 USUAL_MISFIT = 1.3  # what a part of the training scene itself may reach
@@ -24,9 +24,8 @@ DECISIVE = 5  # an improvement that counts however much stays unexplained
 FOREIGN_MISFIT, FOREIGN_ERROR = 30, 0.08  # a cube is foreign if even its closest tenth is off by more than both
 MAX_TILT = 3  # the ratio of the largest gain to the smallest
 
-UNCHANGED = np.array(
-    [1.0, 0, 0, 0]
-)  # a correction: the gain's level, slope and curvature over the bands, and an offset
+# A correction is four numbers: the level, slope and curvature of a gain over the bands, and an offset.
+UNCHANGED = np.array([1.0, 0, 0, 0])
 _LEVEL, _ALL = [0], [0, 1, 2, 3]
 
 
@@ -44,9 +43,7 @@ def _polynomials(bands: int) -> np.ndarray:
 class Comparison(NamedTuple):
     correction: np.ndarray  # UNCHANGED unless another clearly fits better
     doubtful: np.ndarray | None  # one that fits better, but not clearly
-    misfit: (
-        float  # after the correction: the squared distances to the clusters, as a multiple of the training scene's own
-    )
+    misfit: float  # the squared distances to the clusters after it, as a multiple of the training scene's own
     is_foreign: bool  # whether hardly a pixel resembles the training scene even then
     likelihood: float  # under the best correction, whether it is applied or not
 
@@ -85,7 +82,7 @@ class Radiometry:
         residuals = [values[each] - centre for each, centre in zip(members, centres, strict=True)]
         scatter, counts = np.array([each.T @ each for each in residuals]), members.sum(1)[:, None, None]
 
-        # Bright ground varies more than dark ground, so the pooled covariance is taken relative to the brightness.
+        # Bright surfaces vary more than dark ones, so the pooled covariance is taken relative to the brightness.
         brightness = np.linalg.norm(centres, axis=1)
         size = (brightness + np.median(brightness) / 5)[:, None, None] ** 2
         pooled = (scatter / size).sum(0) / len(values) * size
@@ -96,7 +93,7 @@ class Radiometry:
         return replace(fitted, variance=fitted._assign(values[:COMPARED_PIXELS], UNCHANGED).variance)
 
     def with_labelled_clusters(self, spectra: np.ndarray) -> Self:
-        """The same, knowing which clusters hold the training pixels that have these `spectra`."""
+        """A copy that knows which of its clusters hold labelled pixels, given some `spectra` of those."""
         if not len(spectra):
             return self
         clusters = self._assign(_broad(_some(spectra, SORTED_PIXELS)) / self.unit, UNCHANGED).clusters
@@ -108,13 +105,14 @@ class Radiometry:
         few = values[:SEARCHED_PIXELS]
         best, correction, doubtful = self._search(few), UNCHANGED, None
         if best.likelihood - self._assign(few, UNCHANGED).likelihood > _evidence_needed(best, len(values)) / 2:
-            # A tray, a sky or a field beside the survey may change for reasons of its own, so only ground like the
-            # training pixels' is asked, if the cube has enough of it.
+            # A tray, a sky or a field beside the survey may change for reasons of its own, so only pixels like the
+            # training pixels decide, if the cube has enough of them.
             taught = values[self.taught[self._assign(values, best.correction).clusters]]
             asked = taught if len(taught) >= max(FEWEST_PIXELS, len(values) / 20) else values
             correction, doubtful = self._choose(asked, best.correction)
 
-        fit = self._assign(values := values[:COMPARED_PIXELS], correction)
+        values = values[:COMPARED_PIXELS]
+        fit = self._assign(values, correction)
         centres = self.centres[fit.clusters]
         errors = np.linalg.norm(values * gains(correction, values.shape[1]) + correction[3] - centres, axis=1)
         closest = np.quantile([fit.distances / values.shape[1], errors / np.linalg.norm(centres, axis=1)], 0.1, axis=1)
@@ -147,9 +145,10 @@ class Radiometry:
         unchanged, needed = self._assign(values, UNCHANGED), _evidence_needed(best, pixels)
         fits = [unchanged, other_unit, *([plain, best] if len(values) >= FEWEST_PIXELS else [])]
         enough = max(fit.likelihood for fit in fits) - needed
-        for fit in (good := [fit for fit in fits if fit.likelihood >= enough]):
+        good = [fit for fit in fits if fit.likelihood >= enough]
+        for fit in good:
             gain = gains(fit.correction, values.shape[1])
-            # What no correction explains shows that the ground has changed too, and that can mimic a small gain.
+            # What no correction explains shows that the land cover has changed too, which can mimic a small gain.
             unexplained = values.shape[1] * np.log(fit.variance / self.variance / USUAL_MISFIT)
             clear = fit.likelihood - unchanged.likelihood > min(unexplained, DECISIVE + needed)
             if fit is unchanged or (clear and gain.max() < MAX_TILT * gain.min()):
@@ -231,7 +230,7 @@ class Radiometry:
 
 
 def _evidence_needed(fit: _Fit, pixels: int) -> float:
-    """A cube of few pixels, or of few kinds of ground, can be moved onto a cluster by chance, so it must gain more."""
+    """A cube of few pixels, or of few land covers, may fit a cluster by chance, so its correction must gain more."""
     shares = np.unique(fit.clusters, return_counts=True)[1] / len(fit.clusters)
     return 5 / float(np.exp(-shares @ np.log(shares))) + 200 / pixels
 

@@ -41,8 +41,11 @@ def even_strips(cube: Cube, quick: bool = False) -> Strips:
 
 
 def with_enough_data(cube: Cube, strips: Strips) -> Strips:
-    """`strips`, unless they have met little but nodata or fill. Then the columns with data, from all rows."""
-    if strips.whole or (flags := _changes(cube, strips.stored)).sum() >= min(ENOUGH_PIXELS, flags.size / 4):
+    """The `strips` as they are or, if they hold little but nodata or fill, columns with data from all over the cube."""
+    if strips.whole:
+        return strips
+    flags = _changes(cube, strips.stored)
+    if flags.sum() >= min(ENOUGH_PIXELS, flags.size / 4):
         return strips
     (rows, cols, _), height = cube.shape, strips.stored.shape[1]
     found, step = [], 1
@@ -90,7 +93,8 @@ class CubeSample:
         """Read every pixel of a small cube, or strips of a large one. A `quick` sample has a few thousand pixels."""
         if quick:
             return cls.of_pixels(some_pixels(cube))
-        strips = with_enough_data(cube, even := even_strips(cube))
+        even = even_strips(cube)
+        strips = with_enough_data(cube, even)
         spectra = cube.decode(strips.stored).reshape(-1, cube.bands)
         present, kept = _with_data(spectra)
         neighbours = _neighbours(kept.reshape(strips.stored.shape[:3]), across=strips.adjacent)
@@ -155,7 +159,8 @@ class CubeSample:
 
 def digest_of(cube: Cube) -> str:
     """The digest of `CubeSample.of(cube)`, without the work of decoding the sample."""
-    return _digest(cube, even := even_strips(cube), with_enough_data(cube, even))
+    even = even_strips(cube)
+    return _digest(cube, even, with_enough_data(cube, even))
 
 
 def _digest(cube: Cube, even: Strips, found: Strips) -> str:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,20 @@ EXAMPLES = 2048
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The labels of one image."""
+    """How the labels of one image lie relative to each other, which stays the same on another flight or in a copy."""
 
     members: np.ndarray  # their numbers among the campaign's samples, by class and then column by column
-    digest: bytes  # of where they lie relative to each other and which share a class, whatever the classes' ids
+    digest: bytes  # of their relative positions and of which share a class, whatever the classes' ids
     place: bytes | None  # the coordinates of the first one, if the image is georeferenced
     texture: np.ndarray  # whether each is brighter than the one before; another flight repeats this
+
+
+class _LabelledSpectra(NamedTuple):
+    """All that is needed of the labels' spectra, from one pass over them."""
+
+    codes: np.ndarray
+    brightness: np.ndarray
+    examples: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +52,15 @@ class LabelFingerprints:
     @property
     def codes(self) -> np.ndarray:
         """For each sample the shape of its spectrum, which neither a gain nor an offset changes. All 0 without data."""
-        return self._read[0]
+        return self._spectra.codes
 
     @property
     def examples(self) -> np.ndarray:
         """The corrected values of some of the labelled pixels, in the used bands."""
-        return self._read[2]
+        return self._spectra.examples
 
     @cached_property
-    def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _spectra(self) -> _LabelledSpectra:
         samples, bands = self.campaign.samples, coded_bands(self.used)
         codes, brightness = np.zeros((len(samples), len(bands)), np.int16), np.zeros(len(samples))
         chosen, examples = np.random.default_rng(0).random(len(samples)) * len(samples) < EXAMPLES, []
@@ -59,7 +68,7 @@ class LabelFingerprints:
             codes[members], brightness[members] = shape_codes(stored, self.used), stored[:, bands].sum(1, float)
             examples.append(self.cubes[samples.images[members[0]]].decode(stored[chosen[members]])[:, self.used])
         values = np.concatenate(examples)
-        return codes, brightness, values[np.isfinite(values).all(1)]
+        return _LabelledSpectra(codes, brightness, values[np.isfinite(values).all(1)])
 
     def surroundings(self, image: int, reach: int) -> Iterator[tuple[Samples, np.ndarray]]:
         """The unlabelled pixels within `reach` of an image's labels, in parts, with their codes."""
@@ -83,7 +92,7 @@ class LabelFingerprints:
             table = np.stack([own.rows - own.rows.min(), own.cols - own.cols.min(), first[classes]]).astype("<i8")
             members = members[np.lexsort(table)]
             digest = hashlib.sha256(table.tobytes()).digest()
-            texture = np.diff(self._read[1][members], prepend=0) > 0
+            texture = np.diff(self._spectra.brightness[members], prepend=0) > 0
             layouts[image] = Layout(members, digest, _place(self.cubes[image].grid, own), texture)
         return layouts
 

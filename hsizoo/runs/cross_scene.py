@@ -68,7 +68,7 @@ class OtherScene:
             seen = recognise([TrainingHashes.of(data.prepared.fingerprints, split)], fingerprints).pixels
             if seen is not None and self.campaign.samples.near(seen, 0).all():
                 raise InputError(
-                    "All its labels lie on ground that trains the model. Test on other labels. To see only how "
+                    "All its labels lie at locations that train the model. Test on other labels. To see only how "
                     "well the model carries over to another flight of the same fields, add test.include_seen=true."
                 )
 

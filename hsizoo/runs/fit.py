@@ -62,7 +62,8 @@ def fit(
         check_range("patience", patience, at_least=1, whole=True)
         if not len(data.split.val):
             raise InputError("patience needs validation pixels. Set split.val_fraction, for example to 0.1.")
-        callbacks.append(best := KeepBest(patience))
+        best = KeepBest(patience)
+        callbacks.append(best)
 
     defaults: dict[str, Any] = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
     if options.get("num_nodes", 1) == 1:

@@ -22,7 +22,7 @@ from pathlib import Path
 from lightning import Callback
 
 class Meet(Callback):
-    only_looks = True
+    only_observes = True
 
     def on_train_end(self, trainer, model):
         if not multiprocessing.parent_process():

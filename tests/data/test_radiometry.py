@@ -58,7 +58,7 @@ def test_a_dead_band_is_interpolated(model, fill, caplog):
     np.testing.assert_allclose(
         Predictor(model).match(cube, match=False).read()[..., 7], CUBE[..., [6, 8]].mean(-1), rtol=1e-5
     )
-    assert "1 bands hold no data" in caplog.text
+    assert "band 8 holds no data" in caplog.text
 
 
 def test_no_cluster_is_a_pixel():

@@ -59,7 +59,8 @@ class MaskSplit(SplitRule):
 
         numbered = [mask for mask in (train, test) if len(np.unique(mask[mask > 0])) > 1]
         pixels = campaign.samples
-        if numbered and not np.array_equal(index := _relabel(np.sum(numbered, 0), scene.labels), scene.labels.index):
+        index = _relabel(np.sum(numbered, 0), scene.labels) if numbered else scene.labels.index
+        if not np.array_equal(index, scene.labels.index):
             pixels = replace(Samples.of(index), located=pixels.located)
         return pixels[train[pixels.rows, pixels.cols] > 0], pixels[test[pixels.rows, pixels.cols] > 0]
 

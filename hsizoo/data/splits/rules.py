@@ -241,7 +241,8 @@ class ImageSplit(SplitRule):
 
     def cut_test(self, campaign: Campaign, rng: np.random.Generator) -> Cut:
         samples, (deal, turn) = campaign.samples, divmod(self.seed or 0, self.parts)
-        if len(images := np.unique(samples.images)) < self.parts:
+        images = np.unique(samples.images)
+        if len(images) < self.parts:
             raise InputError(f"split.parts={self.parts} needs as many images with labels, but there are {len(images)}.")
         taken = np.isin(samples.images, np.random.default_rng(deal).permutation(images)[turn :: self.parts])
         return (samples[taken], samples[~taken]) if self.train_on == "one" else (samples[~taken], samples[taken])
