@@ -20,14 +20,14 @@ from hydra.core.hydra_config import HydraConfig
 
 from hsizoo.cli import IMPORTED, build
 from hsizoo.cli.launch import Settings, advice_on_card_memory, launch
-from hsizoo.cli.sweep.jobs import InSweep, Task
+from hsizoo.cli.sweep.jobs import InSweep, JobRunner
 from hsizoo.data.cache import CubeCache
 from hsizoo.errors import InputError, check_choice
 
 
 def main(arguments: list[str]) -> None:
     imports = {"imports": list(IMPORTED)} if IMPORTED else {}  # a sweep's other processes import them too
-    task = Task(job)
+    task = JobRunner(job)
     launch("train", lambda settings: task(note_given(settings) | imports), arguments, __doc__)
 
 

@@ -92,7 +92,7 @@ class Job:
             failures.write(f"{self.folder}: {first_line}\n")
 
 
-class Task:
+class JobRunner:
     """What Hydra calls with each job's settings, alone or under any launcher.
 
     Under hsizoo's own launcher it only returns the `Job`, which the launcher then runs with the rest of its batch.

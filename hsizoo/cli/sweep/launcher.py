@@ -30,7 +30,7 @@ class BatchLauncher:
     """Takes each batch of jobs from Hydra's sweeper, by way of hydra_plugins/hsizoo_launcher.py."""
 
     context: HydraContext
-    task: TaskFunction  # calls `jobs.Task`
+    task: TaskFunction  # calls `jobs.JobRunner`
     config: DictConfig
     cache: CubeCache = field(default_factory=CubeCache)
 
