@@ -4,14 +4,13 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from hsizoo import __version__
 from hsizoo.checkpoint.sources import local_file
 from hsizoo.checkpoint.training_info import describe
 from hsizoo.checkpoint.weights import load
@@ -31,6 +30,7 @@ from hsizoo.io.write.atomic import BeforePlacing
 from hsizoo.io.write.outputs import LAYERS, check_still_free, checked_output
 from hsizoo.io.write.tables import HECTARE, write_verdicts
 from hsizoo.notices import preprocessing_notices_once
+from hsizoo.runs.fingerprint import fingerprint
 from hsizoo.runs.predict_files import OutputFiles, image_opener, is_several, list_cubes
 from hsizoo.text import printable
 
@@ -114,16 +114,17 @@ def predict(
     mapper = Mapper(model, legend, threshold, sieve, scale, match, progress=progress and not outputs.several)
 
     entries = list_cubes(model, input, {"white": white, "dark": dark, "mask": mask, "exclude": exclude})
-    outputs.check(entries, [] if isinstance(checkpoint, Method) else [local_file(checkpoint)])
-    opener = image_opener(model, variable=variable, band_axis=band_axis, nodata=nodata, wavelengths=wavelengths)
-    settings = mapper.fingerprint() + repr([variable, band_axis, nodata, wavelengths])
+    hints = {"variable": variable, "band_axis": band_axis, "nodata": nodata, "wavelengths": wavelengths}
+    job = mapper.fingerprint(hints)
+    outputs.check(entries, [] if isinstance(checkpoint, Method) else [local_file(checkpoint)], job)
+    opener = image_opener(model, **hints)
 
     images, failed = {}, []
     with preprocessing_notices_once():
         for entry in entries:
             try:
                 with settings_under(""):
-                    images[entry.name] = _map_unless_finished(mapper, opener, entry, outputs, settings)
+                    images[entry.name] = _map_unless_finished(mapper, opener, entry, outputs, job)
             except (InputError, OSError) as error:
                 if not outputs.several:
                     raise
@@ -137,7 +138,8 @@ def predict(
     covers = {name: image.cover for name, image in images.items() if image.files}
     if covers:
         mapped = [entry for entry in entries if entry.name in covers]
-        _write_tables(outputs, legend, covers, outputs.before_placing(mapped))
+        outputs.check_tables(mapped, job)
+        _write_tables(outputs, legend, covers, outputs.before_placing(mapped, job))
     if failed:
         raise InputError(
             f"{len(covers):,} of {len(entries):,} cubes are mapped in {outputs.folder}. "
@@ -158,12 +160,13 @@ class Mapper:
     match: bool
     progress: bool
 
-    def fingerprint(self) -> str:
-        """Equal for mappers that give the same maps, wherever their checkpoints came from."""
+    def fingerprint(self, hints: dict[str, Any]) -> str:
+        """Equal where the same maps are made, wherever the checkpoints came from. The cubes are read with `hints`."""
         model = self.model
-        settings = [self.legend, self.threshold, self.sieve, self.scale, self.match, __version__]
-        description = repr([model.name, dict(model.hparams), describe(model.info), *settings])
-        return digest([description, *(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())])
+        settings = {"threshold": self.threshold, "sieve": self.sieve, "scale": self.scale, "match": self.match}
+        weights = digest(tensor.cpu().numpy().tobytes() for tensor in model.state_dict().values())
+        info = describe(replace(model.info, legend=self.legend, summary={}))
+        return fingerprint(settings | hints, model.name, dict(model.hparams), weights, info)
 
     def write(self, cube: Cube, files: Mapping[str, Path], before_placing: BeforePlacing) -> Cover:
         """Write the rasters of a matched cube, and return how much of it each class covers."""
@@ -211,9 +214,9 @@ class Mapper:
 
 
 def _map_unless_finished(
-    mapper: Mapper, opener: ImageOpener, entry: ImageFiles, outputs: OutputFiles, settings: str
+    mapper: Mapper, opener: ImageOpener, entry: ImageFiles, outputs: OutputFiles, whole_job: str
 ) -> MappedImage:
-    """`settings` is the fingerprint of all that decides a map, apart from the cube's files."""
+    """`whole_job` is the fingerprint of all that decides a map, apart from the cube's files."""
     image, files = opener.open(entry), outputs.rasters(entry)
     if outputs.several and opener.last_is_masked_away:
         if files["output"].exists():
@@ -222,13 +225,13 @@ def _map_unless_finished(
 
     # A cube is too large to read twice, so its files are known by their sizes and times.
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in image.cube.files]
-    job = digest([settings, repr([*entry.files, *stamps])])
-    if cover := outputs.finished_cover(entry, job):
+    job = digest([whole_job, repr([*entry.files, *stamps])])
+    if cover := outputs.areas_if_finished(entry, job):
         return mapper.describe(image, files, cover, finished_before=True)
 
-    outputs.check_cube(entry, image.cube.files)
+    outputs.check_cube(entry, image.cube.files, job)
     cube = Predictor(mapper.model).match(image.cube, mapper.scale, mapper.match)
-    cover = mapper.write(cube, files, outputs.before_placing([entry]))
+    cover = mapper.write(cube, files, outputs.before_placing([entry], job))
     outputs.record_finished(entry, job, cover)
     detector = mapper.model.novelty
     return mapper.describe(image, files, cover, novel_share=detector.share(cube) if detector else None)

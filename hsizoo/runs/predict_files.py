@@ -22,7 +22,7 @@ from hsizoo.io.write.outputs import (
     existing_files,
     main_files,
 )
-from hsizoo.io.write.record import Record
+from hsizoo.io.write.record import Entry, Record
 from hsizoo.runs.matching import check_corrections
 
 # The settings that name a raster for each cube, with the suffixes that each allows.
@@ -58,7 +58,8 @@ class OutputFiles:
     """Where `predict` writes, and whether it may.
 
     The outputs of one cube follow the plain rule. Several cubes also get a record in the folder of their maps. By
-    that, a repeated command skips what is finished, and may replace an unchanged output that came from the same cubes.
+    that, a repeated command skips what is finished and completes what is not. It replaces only unchanged outputs of
+    the same `job`: the same model and settings and, for a cube's rasters, the same files.
     """
 
     def __init__(self, cubes: Paths, names: Mapping[str, str | Path | None], overwrite: bool) -> None:
@@ -80,7 +81,7 @@ class OutputFiles:
             return self._rasters
         return {setting: path.with_name(path.name.replace("*", entry.name)) for setting, path in self._rasters.items()}
 
-    def check(self, entries: Sequence[ImageFiles], checkpoint: Iterable[Path]) -> None:
+    def check(self, entries: Sequence[ImageFiles], checkpoint: Iterable[Path], job: str) -> None:
         """Refuse, before the first cube is mapped, what would go wrong for all of them."""
         inputs = [*checkpoint, *(file for entry in entries for file in (entry.cube, *entry.files.values()))]
         rasters = [path for entry in entries for path in self.rasters(entry).values()]
@@ -90,35 +91,39 @@ class OutputFiles:
             if source.resolve() in {path.parent.resolve() for path in rasters}:
                 raise InputError(f"The maps would be taken for cubes if they lay in {source}. Choose another folder.")
         check_outputs([*rasters, *self.tables.values()], inputs)
-        for path in self.tables.values():
-            self._check_free(path, TABLES, entries)
+        self.check_tables(entries, job)
 
-    def check_cube(self, entry: ImageFiles, inputs: Iterable[Path]) -> None:
+    def check_tables(self, entries: Sequence[ImageFiles], job: str) -> None:
+        """Refuse to replace a table that holds more than the rows of these cubes."""
+        for path in self.tables.values():
+            self._check_free(path, TABLES, entries, job)
+
+    def check_cube(self, entry: ImageFiles, inputs: Iterable[Path], job: str) -> None:
         """`inputs` are all the files of the opened cube, such as its header."""
         check_outputs([*self.rasters(entry).values(), *self.tables.values()], inputs)
         for setting, path in self.rasters(entry).items():
-            self._check_free(path, RASTERS[setting], [entry])
+            self._check_free(path, RASTERS[setting], [entry], job)
 
-    def finished_cover(self, entry: ImageFiles, job: str) -> Cover | None:
-        """The cover of this cube's map, if `job` has written all its outputs and they are unchanged."""
+    def areas_if_finished(self, entry: ImageFiles, job: str) -> Cover | None:
+        """The classes' areas in this cube's map, if `job` has written all its outputs and they are unchanged."""
         if self._record is None or self.overwrite:
             return None
         for setting, path in self.rasters(entry).items():
             for file in main_files(path):
                 found = self._record.find(file)
-                if not (found and found.job == f"{setting} {job}" and self._is_from(found.facts, [entry])):
+                if not (found and self._is_from(found, [entry], job) and found.facts.get("finished_as") == setting):
                     return None
                 cover = Cover(*found.facts["cover"])
         return cover
 
-    def before_placing(self, entries: Sequence[ImageFiles]) -> BeforePlacing:
+    def before_placing(self, entries: Sequence[ImageFiles], job: str) -> BeforePlacing:
         """The last step of an output of these cubes: see that its place is still free, and list it in the record."""
 
         def check_and_record(files: Mapping[Path, Path]) -> None:
             if not self.overwrite:
                 check_still_free(place for place in files if not (self._record and self._record.find(place)))
             if self._record:
-                self._record.add(files, facts=self._facts(entries))
+                self._record.add(files, job, self._facts(entries))
 
         return check_and_record
 
@@ -126,9 +131,9 @@ class OutputFiles:
         if self._record:
             facts = self._facts([entry]) | {"cover": cover}
             for setting, path in self.rasters(entry).items():
-                self._record.add({file: file for file in main_files(path)}, f"{setting} {job}", facts)
+                self._record.add({file: file for file in main_files(path)}, job, facts | {"finished_as": setting})
 
-    def _check_free(self, path: Path, suffixes: Sequence[str], entries: Sequence[ImageFiles]) -> None:
+    def _check_free(self, path: Path, suffixes: Sequence[str], entries: Sequence[ImageFiles], job: str) -> None:
         check_writable(path, suffixes)
         if self.overwrite:
             return
@@ -136,9 +141,10 @@ class OutputFiles:
             found = self._record and self._record.find(file)
             if not found:
                 raise already_exists(file)
-            if not self._is_from(found.facts, entries):
+            if not self._is_from(found, entries, job):
                 raise InputError(
-                    f"{file} was made from another input. Choose another name, or add overwrite=true to replace it."
+                    f"{file} was made from another input, checkpoint or setting. Choose another name, or add "
+                    "overwrite=true to replace it."
                 )
 
     def _facts(self, entries: Sequence[ImageFiles]) -> dict[str, Any]:
@@ -149,10 +155,10 @@ class OutputFiles:
         assert self._record
         return [self._record.name_of(entry.cube), entry.cube.absolute().as_posix()]
 
-    def _is_from(self, facts: Mapping[str, Any], entries: Sequence[ImageFiles]) -> bool:
-        """Whether every cube that went into a recorded output is among `entries`."""
+    def _is_from(self, output: Entry, entries: Sequence[ImageFiles], job: str) -> bool:
+        """Whether this job made a recorded output, from no other cubes than `entries`."""
         present = {location for entry in entries for location in self._locations(entry)}
-        return all(present.intersection(locations) for locations in facts["cubes"])
+        return output.job == job and all(present.intersection(locations) for locations in output.facts["cubes"])
 
 
 def _pattern(setting: str, path: Path) -> Path:

@@ -185,4 +185,4 @@ def test_a_column_called_groups_keeps_its_images_together(hsizoo, result):
 def test_a_map_that_the_mask_now_leaves_out_is_named_as_old(hsizoo, truths):
     hsizoo("train", *PLOTS, "model=lda", "split=all", *QUIET)
     hsizoo(*(command := ("predict", "checkpoint=run", "input=plots", "output=maps")))
-    assert "plot_2.tif is from before" in hsizoo(*command, "mask=masks/plot_1_gt.tif").err
+    assert "plot_2.tif is from before" in hsizoo(*command, "mask=masks/plot_1_gt.tif", "overwrite=true").err

@@ -93,7 +93,7 @@ class TestWorkThatWasAddedToAnOutput:
         add(Path("maps", name))
         before = Path("maps", name).read_bytes()
         for settings in ({}, {"sieve": 3}):
-            with pytest.raises(zoo.InputError, match=r"already exists|Not mapped"):
+            with pytest.raises(zoo.InputError, match=r"already exists|Not mapped|from another input"):
                 zoo.predict(model, cubes, output, areas="maps/areas.csv", **settings)
         assert Path("maps", name).read_bytes() == before
 

@@ -40,12 +40,28 @@ def test_a_bad_file_is_named_the_rest_go_on_and_a_restart_does_only_what_is_left
     assert len(rows("areas.csv")) == 9
 
     Path("maps/plot_1.tif").unlink()
-    campaigns.cube_file(Path("plots/plot_3.tif"), campaigns.spectra(truths[0]))
-    assert "1 of them finished before" in hsizoo(*command).out
-    assert_array_equal(read("maps/plot_3.tif"), truths[0] + 1)
-    assert "finished before" not in hsizoo(*command, "threshold=0.5").out
-    hsizoo("train", *PLOTS, "model=lda", "split=all", *QUIET)
-    assert "finished before" not in hsizoo(*command, "threshold=0.5").out
+    assert "2 of them finished before" in hsizoo(*command).out
+
+
+@pytest.mark.parametrize("change", ["cube", "setting", "checkpoint"])
+def test_other_work_replaces_no_finished_map_or_table_without_overwrite(hsizoo, truths, change):
+    def outputs():
+        return [path.read_bytes() for path in (Path("areas.csv"), *sorted(Path("maps").glob("*.tif")))]
+
+    command = [*PREDICT, "input=plots", "output=maps", "areas=areas.csv"]
+    hsizoo(*command)
+    before = outputs()
+    if change == "cube":
+        campaigns.cube_file(Path("plots/plot_3.tif"), campaigns.spectra(truths[0]))
+    elif change == "setting":
+        command.append("threshold=0.5")
+    else:
+        hsizoo("train", *PLOTS, "model=lda", "split=all", *QUIET)
+    assert "made from another input, checkpoint or setting" in hsizoo(*command, fails=True).err
+    assert outputs() == before
+    assert "finished before" not in hsizoo(*command, "overwrite=true").out
+    if change == "cube":
+        assert_array_equal(read("maps/plot_3.tif"), truths[0] + 1)
 
 
 def test_outputs_and_masks_of_several_cubes(hsizoo, truths):

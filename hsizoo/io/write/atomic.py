@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from hsizoo.errors import InputError
 
-# Is shown the finished files just before they move: for the place of each, where it lies now.
+# Called just before the finished files move into place, with {destination: staged file}.
 BeforePlacing = Callable[[Mapping[Path, Path]], None]
 
 

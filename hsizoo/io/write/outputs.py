@@ -1,4 +1,7 @@
-"""The rule for outputs: an existing file is replaced only with `overwrite=true`, and an input never is."""
+"""The rule for outputs: an existing file is replaced only with `overwrite=true`, and an input never is.
+
+The one exception is work that is resumed or refreshed, which may replace what its `record.py` lists as unchanged.
+"""
 
 import json
 import logging
