@@ -59,17 +59,17 @@ class Format1Hashes(TrainingHashes):
 
     rule: SplitRule
 
-    def campaign_roles(self, fingerprints: LabelFingerprints, found: np.ndarray, roles: np.ndarray) -> np.ndarray:
-        if not found.any():
+    def complete_roles(self, fingerprints: LabelFingerprints, learnt: np.ndarray, roles: np.ndarray) -> np.ndarray:
+        if not learnt.any():
             return roles
         try:
             split = self.rule(fingerprints.campaign)
         except InputError:
             return roles
         samples, has_data = fingerprints.campaign.samples, fingerprints.codes.any(1)
-        if (samples.among(split.train + split.val) != found)[has_data].any():
+        if (samples.among(split.train + split.val) != learnt)[has_data].any():
             return roles
-        return np.select([found, samples.among(split.test)], [LEARNT, TESTED], UNUSED)
+        return np.select([learnt, samples.among(split.test)], [LEARNT, TESTED], UNUSED)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,7 +5,7 @@
 
 data= takes the same settings as in `hsizoo train`. On the labels that the model was trained with, its own
 split is repeated. Otherwise every label is scored, or with split= only that split's test pixels. Labels that the
-model has learnt from are left out, also in a crop of its cube or on another flight.
+model has learnt from are left out, also on another flight or, with 8 bands or more, in a crop of its cube.
 """
 
 from hsizoo.checkpoint.sources import local_file

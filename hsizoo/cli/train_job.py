@@ -161,7 +161,7 @@ def inherit(start: ParentCheckpoint, settings: Settings) -> Settings:
 class Announce(Callback):
     """Names the device and the training loop once for a run, however many fits that has."""
 
-    only_observes = True
+    allows_fast_loop = True
 
     def __init__(self, device_was_chosen: bool) -> None:
         self.device_was_chosen, self.has_named_device = device_was_chosen, False

@@ -51,8 +51,8 @@ class SceneDataModule(LightningDataModule):
     """A benchmark's name, a `Scene`, a list of scenes or a `Campaign`, divided by a split rule.
 
     The loaders yield `(patches, targets)`. Patches are float32 (batch_size, patch, patch, bands), standardised in each
-    band, and 0 beyond the scene's edge. Targets are positions in `legend`. A zoo model brings its own patch size,
-    preprocessing and batch size.
+    band. Beyond the scene's edge they are 0, the band's mean, and a neighbour without data repeats a pixel beside it.
+    Targets are positions in `legend`. A zoo model brings its own patch size, preprocessing and batch size.
 
     `seed` orders the training samples, and draws the split unless the rule has a seed of its own. `root` is the folder
     of the benchmarks, and `match` brings several cubes to one radiometry. Nothing is read until it is needed.

@@ -82,7 +82,8 @@ class Tiler:
     def _with_margin(self, span: slice, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The border rule. For each line of a span and its margin: the image's line to read, and whether to zero it.
 
-        Beyond the edge the image is mirrored, with the edge line repeated.
+        Lines beyond the edge are read as if the image were mirrored. With the default border they are then set to 0,
+        which after standardising is each band's mean.
         """
         lines = np.arange(span.start - self.margin, span.stop + self.margin)
         mirrored = np.minimum(lines % (2 * size), (-1 - lines) % (2 * size))

@@ -1,1 +1,1 @@
-"""How a method is trained and scored: the Lightning hooks, and the shortcuts that nothing could tell from them."""
+"""How a method is trained and how it maps: the Lightning hooks and, in `fast`, quicker paths to the same results."""

@@ -24,9 +24,12 @@ QUICK_REFRESH = 2048  # training pixels that refresh batch norm before a validat
 
 
 class Engine(Callback):
-    """Prepares the method, logs its epochs, and finishes it for whichever weights are validated, saved or kept."""
+    """Prepares the method, logs its epochs, and finishes it for whichever weights are validated, saved or kept.
 
-    only_observes = True
+    It also starts the fast loop's blocks of steps, in `on_train_batch_start`.
+    """
+
+    allows_fast_loop = True
 
     def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
         self.fast_loop: FastLoop | None = None

@@ -60,7 +60,7 @@ class Method(LightningModule):
     # Sizes for a CPU. They change how fast the method runs, and never its results.
     scoring_batch = 256  # patches that go through the network at once when no gradient is needed
     strip_pixels = 1024  # that go through `stem` or `image_logits` at once
-    patch_cost: int | None = None  # a patch takes as long as so many pixels of such a pass; None: as it holds
+    patch_cost: int | None = None  # one patch costs as much as so many pixels of that pass; None: its own pixels
     is_small = False  # whether its fit gains nothing from a second thread, so that a sweep runs several at once
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -257,8 +257,9 @@ class Method(LightningModule):
         return loss
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """Under the fast loop, `FastLoop.step` has called `training_loss` already, and this step changes no weight."""
         if self.steps_taken or not self.takes_steps:
-            return torch.zeros((), device=self.device, requires_grad=True)  # which reaches no weight
+            return torch.zeros((), device=self.device, requires_grad=True)
         return self.training_loss(*batch)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:

@@ -66,10 +66,10 @@ def own_code_in_step(model: LightningModule) -> str | None:
 
 
 def watches_steps(callback: Callback) -> bool:
-    """Whether the callback must see each step. One whose `only_observes` is true is content with blocks of them."""
+    """Whether the callback must see each step. One that sets `allows_fast_loop` needs only blocks of them."""
     if type(callback) is ModelCheckpoint:
         return saves_between_steps(callback)
-    if type(callback) in PROGRESS_BARS or getattr(callback, "only_observes", False):
+    if type(callback) in PROGRESS_BARS or getattr(callback, "allows_fast_loop", False):
         return False
     if isinstance(callback, StochasticWeightAveraging):  # it turns the backward pass off for its last epoch
         return True
@@ -80,7 +80,7 @@ def is_read_only(callback: Callback) -> bool:
     """Whether the callback is known to leave the model's code and the optimiser's settings as they are."""
     return (
         type(callback) in READ_ONLY_CALLBACKS
-        or getattr(callback, "only_observes", False)
+        or getattr(callback, "allows_fast_loop", False)
         or package_of(type(callback)) == "hsizoo"
     )
 

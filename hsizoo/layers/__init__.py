@@ -1,4 +1,4 @@
-"""Plain modules and ops that work in any network. They import torch alone."""
+"""Plain modules and ops that work in any network. They need no Lightning and no scene."""
 
 from hsizoo.layers.dhogsa import DHOGSA, LDRConv
 from hsizoo.layers.hog import HOGOrder, hog_sort

@@ -5,21 +5,25 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-GUIDES = 30  # the leading channels, which decide who looks alike
-EMBEDDING = 8  # the width of the embedding in which they are compared
-FOCUS = 4.0  # the extra weight of the gains' mean
-MIXING = 0.3  # the weight of `mixing` in E
+EMBEDDING = 8  # the leading channels, by which neighbours are compared
 TOLERANCE = 55.0  # the squared distance, in units of the noise, that costs a neighbour a factor of e
 FURTHEST = 50.0  # beyond it an edge would give subnormal weights, which are a hundred times slower
 CENTRE = 4  # of the nine taps
+# For the general form of the weights:
+GUIDES = 30  # the leading channels that E may mix
+FOCUS = 4.0  # the extra weight of the gains' mean
+MIXING = 0.3  # the weight of `mixing` in E
 
 
 class Spread(nn.Module):
     """Images (n, rows, cols, channels) to (n, rows - 2 radius, cols - 2 radius, channels), with no padding.
 
     Each step replaces a pixel p by a mean of the 3 x 3 pixels q at one of the `dilations`, with the weights
-    softmax over q of (b [q = p] - |g * E (x[q] - x[p])|^2). Here x is the guide, which no step changes, so that
-    edges stay as sharp as they were. Each step has gains g and a bias b of its own.
+    softmax over q of -|x[q] - x[p]|^2 / TOLERANCE. Here x is the first EMBEDDING channels of the guide, which no step
+    changes, so that edges stay as sharp as they were.
+
+    The code has the general form b [q = p] - |g * E (x[q] - x[p])|^2, with a matrix E, and gains g and a bias b for
+    each step. No fit changes these, but early checkpoints hold learnt ones.
     """
 
     mixing: Tensor
@@ -29,7 +33,7 @@ class Spread(nn.Module):
     def __init__(self, channels: int, dilations: Sequence[int]) -> None:
         super().__init__()
         self.dilations, self.guides = tuple(dilations), min(channels, GUIDES)
-        # At 0, E picks the first channels, every gain is 1 and there is no bias. Format 1 holds other values.
+        # At 0, E picks the first channels, every gain is 1 and there is no bias.
         self.register_buffer("mixing", torch.zeros(self.guides, EMBEDDING))
         self.register_buffer("log_gains", torch.zeros(len(self.dilations), EMBEDDING))
         self.register_buffer("centre_bias", torch.zeros(len(self.dilations)))

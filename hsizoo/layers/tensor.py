@@ -88,6 +88,7 @@ class HMD(FilterLayer):
         """The outer products of the profiles, (filters, n1, n2): cc at level 0, then also xc and cx, then also xx."""
         if self.level == 0:
             return (self.u1.mean(1).outer(self.u2.mean(1)) / (len(self.u1) * len(self.u2)))[None]
+        # (2, 1, n2) by (2, n1, 1) gives (4, n1, n2).
         filters = torch.kron(profiles(self.u2)[:, None, :], profiles(self.u1)[:, :, None])
         return filters if self.level == 2 else filters[:3]
 

@@ -1,10 +1,8 @@
 """Whether a cube, a pixel or a polygon has been met before.
 
-| Module | Recognises | So that |
-|---|---|---|
-| `cubes` | A training cube, its crops and its copies | It is corrected as before, and a copy is no new location |
-| `labels` | A campaign's labelled pixels, polygons and layout | `training` can look them up |
-| `training` | What a model has learnt from | It is never scored on that |
-
-Every spectrum is hashed by `spectra`. Checkpoints hold these hashes, so their definitions cannot change.
+- `training` finds the pixels that a model has learnt from, also in a crop or on another flight, so that it is never
+  scored on them. `labels` works out what it needs of a campaign.
+- `cubes` finds whole cubes: a training cube, which then gets the radiometric correction that it had, and a copy within
+  a campaign.
+- `spectra` hashes spectra for both. Checkpoints hold these hashes, so their definitions cannot change.
 """

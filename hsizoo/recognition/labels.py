@@ -26,7 +26,7 @@ class Layout:
     members: np.ndarray  # their numbers among the campaign's samples, by class and then column by column
     digest: bytes  # of their relative positions and of which share a class, whatever the classes' ids
     place: bytes | None  # the coordinates of the first one, if the image is georeferenced
-    texture: np.ndarray  # whether each is brighter than the one before; another flight repeats this
+    is_brighter: np.ndarray  # whether each is brighter than the one before it; another flight repeats this
 
 
 class _LabelledSpectra(NamedTuple):
@@ -92,8 +92,8 @@ class LabelFingerprints:
             table = np.stack([own.rows - own.rows.min(), own.cols - own.cols.min(), first[classes]]).astype("<i8")
             members = members[np.lexsort(table)]
             digest = hashlib.sha256(table.tobytes()).digest()
-            texture = np.diff(self._spectra.brightness[members], prepend=0) > 0
-            layouts[image] = Layout(members, digest, _place(self.cubes[image].grid, own), texture)
+            is_brighter = np.diff(self._spectra.brightness[members], prepend=0) > 0
+            layouts[image] = Layout(members, digest, _place(self.cubes[image].grid, own), is_brighter)
         return layouts
 
     @cached_property

@@ -1,7 +1,11 @@
 """Which pixels a model has learnt from, kept so that they can be recognised but not listed.
 
-A checkpoint holds no position and no class. It holds salted hashes of things that only the data's owner can supply:
-a pixel's spectrum, a polygon's outline, the layout of an image's labels.
+A checkpoint holds no position and no class. It holds salted hashes of three things that only the data's owner can
+supply, and each recognises the training pixels in another case:
+
+- The shape of each pixel's spectrum finds them in a crop of the cube, or after a gain and an offset.
+- The layout of an image's labels unlocks the whole split, on the same cube or on another flight with the same grid.
+- The outline of each polygon finds it on another flight with another grid.
 """
 
 import hashlib
@@ -17,8 +21,12 @@ from hsizoo.data.splits.rules import Split
 from hsizoo.recognition.labels import LabelFingerprints, Layout
 from hsizoo.recognition.spectra import keyed_hashes, shape_codes
 
-UNUSED, LEARNT, TESTED = range(3)  # the role of a labelled pixel in a split
-TEXTURE = 4  # the bit of `Layout.texture`, beside the role
+UNKNOWN, UNUSED, LEARNT, TESTED = range(-1, 3)  # the role of a labelled pixel in a split
+# A sealed split has a byte for each label: its role in the two low bits, and its `Layout.is_brighter` in the next.
+ROLE_BITS, BRIGHTER_BIT = 0b011, 0b100
+# Two images show the same location if their labels' brightness rises and falls together: with at least this
+# correlation, which must also be so many standard errors above what chance gives.
+LEAST_CORRELATION, STANDARD_ERRORS = 0.3, 5
 FEWEST_BANDS = 8  # with fewer, unrelated pixels have spectra of the same shape
 
 
@@ -28,9 +36,9 @@ class SealedSplit(NamedTuple):
     It is encrypted with a key derived from the layout of the labels, so only their owner can read it.
     """
 
-    layout: int  # a hash of it
+    layout: int  # a hash of the labels' layout
     place: int  # a hash of the layout with its place on the ground, or 0
-    roles: np.ndarray  # uint8
+    roles: np.ndarray  # uint8, encrypted
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +56,10 @@ class TrainingHashes:
     def of(cls, fingerprints: LabelFingerprints, split: Split) -> Self:
         campaign = fingerprints.campaign
         digests = {image: campaign.image_digest(image) for image in campaign.labelled_images}
-        samples, learnt, salt = fingerprints.campaign.samples, split.train + split.val, salt_of(*digests.values())
+        samples, learnt, salt = campaign.samples, split.train + split.val, salt_of(*digests.values())
         is_learnt, beyond = samples.among(learnt), learnt[~learnt.among(samples)]
-        if by_position := bool(fingerprints.used.sum() < FEWEST_BANDS):
+        by_position = bool(fingerprints.used.sum() < FEWEST_BANDS)
+        if by_position:
             hashes = [
                 position_hashes(salt, digests.get(image, ""), learnt[own], True) for image, own in learnt.by_image()
             ]
@@ -66,7 +75,7 @@ class TrainingHashes:
         roles = np.select([is_learnt, samples.among(split.test)], [LEARNT, TESTED], UNUSED).astype(np.uint8)
         splits = []
         for number, layout in enumerate(fingerprints.layouts.values()):
-            plain = roles[layout.members] | (layout.texture * np.uint8(TEXTURE))
+            plain = roles[layout.members] | (layout.is_brighter * np.uint8(BRIGHTER_BIT))
             splits.append(SealedSplit(*_tags(salt, layout), plain ^ _key_stream(salt, layout, number)))
         return cls(salt, np.unique(np.concatenate(hashes)), len(learnt), by_position, bool(len(beyond)), splits)
 
@@ -77,27 +86,37 @@ class TrainingHashes:
         """Whether it has pixels of the cube with this digest by their position."""
         return self.by_position and bool(self.has(keyed_hashes(self.salt, b"cube", _bytes(digest)[None]))[0])
 
-    def roles(self, layout: Layout, found: np.ndarray) -> np.ndarray | None:
+    def has_pixels(self, pixels: Samples, codes: np.ndarray, cube_digest: str) -> np.ndarray:
+        """For some pixels of one cube, with their shape codes, whether this fit has learnt from each."""
+        if self.by_position:
+            return self.has(position_hashes(self.salt, cube_digest, pixels))
+        return self.has(keyed_hashes(self.salt, b"spectrum", codes))
+
+    def image_roles(self, layout: Layout, has_known_spectrum: np.ndarray) -> np.ndarray | None:
         """The role that each of an image's labels had in this fit, or None if the fit did not have these labels.
 
-        `found` flags the labels whose spectra are known. The layout alone is not enough, since trays or tiles may
-        repeat it at another location.
+        The same layout is not enough, since trays or tiles may repeat it at another location. The image must also have
+        most of the training spectra, or the same coordinates, or the same pattern of brightness.
         """
-        (tag, place), best, best_score = _tags(self.salt, layout), None, 0.0
+        layout_tag, place_tag = _tags(self.salt, layout)
+        best_roles, best_score = None, -np.inf
         for number, sealed in enumerate(self.splits):
-            if sealed.layout == tag and len(sealed.roles) == len(layout.members):
-                roles = sealed.roles ^ _key_stream(self.salt, layout, number)
-                ours, theirs = layout.texture - layout.texture.mean(), roles >= TEXTURE
-                likeness = ours @ theirs / (len(ours) * ours.std() * theirs.std() or 1)
-                learnt = found[roles % TEXTURE == LEARNT]
-                same_pixels = 2 * learnt.sum() > len(learnt)
-                same_location = likeness > max(0.3, 5 / np.sqrt(len(ours))) or (place and place == sealed.place)
-                if (same_pixels or same_location) and (score := 2 + likeness + same_pixels) > best_score:
-                    best, best_score = roles % TEXTURE, score
-        return best
+            if sealed.layout != layout_tag or len(sealed.roles) != len(layout.members):
+                continue
+            decrypted = sealed.roles ^ _key_stream(self.salt, layout, number)
+            roles, was_brighter = decrypted & ROLE_BITS, decrypted >= BRIGHTER_BIT
+            training_spectra = has_known_spectrum[roles == LEARNT]
+            same_spectra = 2 * training_spectra.sum() > len(training_spectra)
+            same_coordinates = place_tag and place_tag == sealed.place
+            correlation = _correlation(layout.is_brighter, was_brighter)
+            same_brightness = correlation > max(LEAST_CORRELATION, STANDARD_ERRORS / np.sqrt(len(roles)))
+            score = correlation + same_spectra
+            if (same_spectra or same_coordinates or same_brightness) and score > best_score:
+                best_roles, best_score = roles, score
+        return best_roles
 
-    def campaign_roles(self, fingerprints: LabelFingerprints, found: np.ndarray, roles: np.ndarray) -> np.ndarray:
-        """The roles of all labels, given those that were `found` and the `roles` that each image's layout has told."""
+    def complete_roles(self, fingerprints: LabelFingerprints, learnt: np.ndarray, roles: np.ndarray) -> np.ndarray:
+        """The sealed splits have told all there is. A subclass for files that have none overrides this."""
         return roles
 
 
@@ -106,55 +125,81 @@ class Recognition:
     """What a model has met of a campaign."""
 
     pixels: Samples | None  # that it has learnt from; those without a label now have no target
-    outside_split: np.ndarray  # for each label, whether the last fit's own split is known here and did not test it
-    tested: np.ndarray  # for each label, whether that split tested it
-    signs: set[str] = field(default_factory=set)  # by which: "spectra", "labels" or "polygons"
+    roles: np.ndarray  # of each label in the last fit's own split, or UNKNOWN
+    evidence: set[str] = field(default_factory=set)  # "spectra", "labels" or "polygons"
 
 
-def recognise(records: Sequence[TrainingHashes], fingerprints: LabelFingerprints, reach: int = 0) -> Recognition:
-    """Find the pixels of `records` among a campaign's labels, and up to `reach` pixels around them."""
-    samples, others = fingerprints.campaign.samples, list[Samples]()
-    learnt, roles, signs = np.zeros(len(samples), bool), np.full(len(samples), -1), set[str]()
-    digests = {}
-    if any(record.by_position for record in records):
-        digests = {image: fingerprints.campaign.image_digest(image) for image in fingerprints.layouts}
-    for record in records:
-        earlier, found, roles = learnt.copy(), np.zeros(len(samples), bool), np.full(len(samples), -1)
+def recognise(fits: Sequence[TrainingHashes], fingerprints: LabelFingerprints, reach: int = 0) -> Recognition:
+    """Find the training pixels of a model's `fits` among a campaign's labels, and up to `reach` pixels around them."""
+    samples = fingerprints.campaign.samples
+    learnt, roles = np.zeros(len(samples), bool), np.full(len(samples), UNKNOWN)
+    unlabelled, evidence = list[Samples](), set[str]()
+    for fit in fits:
+        search = _Search(fit, fingerprints, reach)
+        roles = np.where(learnt & (search.roles == TESTED), UNUSED, search.roles)  # an earlier fit has learnt these
+        learnt |= search.learnt
+        unlabelled += search.unlabelled
+        evidence |= search.evidence
+    pixels = Samples.joined([samples[learnt], *unlabelled])
+    return Recognition(pixels if len(pixels) else None, roles, evidence)
+
+
+class _Search:
+    """The search for one fit's training pixels in a campaign."""
+
+    def __init__(self, fit: TrainingHashes, fingerprints: LabelFingerprints, reach: int) -> None:
+        self.fit, self.fingerprints, self.reach = fit, fingerprints, reach
+        self.samples = fingerprints.campaign.samples
+        self.learnt = np.zeros(len(self.samples), bool)  # for each label
+        self.roles = np.full(len(self.samples), UNKNOWN)
+        self.unlabelled: list[Samples] = []  # training pixels that have no label in this campaign
+        self.evidence: set[str] = set()
         for image, layout in fingerprints.layouts.items():
-            own = np.zeros(len(layout.members), bool)
-            if may_know := not record.by_position or record.knows(digests[image]):
-                own = _known(record, digests.get(image), samples[layout.members], fingerprints.codes[layout.members])
-            own_roles = record.roles(layout, own)
-            found[layout.members] = own if own_roles is None else own_roles == LEARNT
-            roles[layout.members] = -1 if own_roles is None else own_roles
-            if own.any():
-                signs.add("spectra")
-            elif own_roles is not None:
-                signs.add("labels")
-            if may_know and reach and samples.located and (own_roles is None or record.beyond_labels):
-                for pixels, codes in fingerprints.surroundings(image, reach):
-                    others.append(pixels[_known(record, digests.get(image), pixels, codes)])
+            self._search_image(image, layout)
+        self.roles = fit.complete_roles(fingerprints, self.learnt, self.roles)
+        self._search_polygons()
 
-        roles = record.campaign_roles(fingerprints, found, roles)
+    def _search_image(self, image: int, layout: Layout) -> None:
+        fit, members = self.fit, layout.members
+        digest = self.fingerprints.campaign.image_digest(image) if fit.by_position else ""
+        can_tell_pixels = not fit.by_position or fit.knows(digest)
+        is_known = np.zeros(len(members), bool)
+        if can_tell_pixels:
+            is_known = fit.has_pixels(self.samples[members], self.fingerprints.codes[members], digest)
 
-        # Where single pixels cannot be told, a polygon that gave any counts whole.
-        groups, outlines = fingerprints.outlines
-        drawn = np.setdiff1d(groups[record.has(keyed_hashes(record.salt, b"outline", outlines))], samples.groups[found])
-        whole = np.isin(samples.groups, drawn) & (roles < 0)
-        if whole.any():
-            signs.add("polygons")
-        learnt |= found | whole
-        roles[earlier & (roles == TESTED)] = UNUSED
-    pixels = Samples.joined([samples[learnt], *others])
-    if any(map(len, others)):
-        signs.add("spectra")
-    return Recognition(pixels if len(pixels) else None, (roles >= 0) & (roles != TESTED), roles == TESTED, signs)
+        roles = fit.image_roles(layout, is_known)
+        if roles is None:
+            self.learnt[members] = is_known
+        else:
+            self.learnt[members], self.roles[members] = roles == LEARNT, roles
+        if is_known.any():
+            self.evidence.add("spectra")
+        elif roles is not None:
+            self.evidence.add("labels")
+
+        # With other labels than it had, training pixels may lie unlabelled beside the new ones.
+        if can_tell_pixels and self.reach and self.samples.located and (roles is None or fit.beyond_labels):
+            for pixels, codes in self.fingerprints.surroundings(image, self.reach):
+                found = pixels[fit.has_pixels(pixels, codes, digest)]
+                if len(found):
+                    self.unlabelled.append(found)
+                    self.evidence.add("spectra")
+
+    def _search_polygons(self) -> None:
+        """A training polygon in which no single pixel was recognised counts as learnt whole."""
+        groups, outlines = self.fingerprints.outlines
+        known_groups = groups[self.fit.has(keyed_hashes(self.fit.salt, b"outline", outlines))]
+        without_pixels = np.setdiff1d(known_groups, self.samples.groups[self.learnt])
+        inside = np.isin(self.samples.groups, without_pixels) & (self.roles == UNKNOWN)
+        if inside.any():
+            self.learnt |= inside
+            self.evidence.add("polygons")
 
 
-def _known(record: TrainingHashes, digest: str | None, pixels: Samples, codes: np.ndarray) -> np.ndarray:
-    if record.by_position:
-        return record.has(position_hashes(record.salt, digest or "", pixels))
-    return record.has(keyed_hashes(record.salt, b"spectrum", codes))
+def _correlation(flags: np.ndarray, others: np.ndarray) -> float:
+    """Pearson's, and 0 if either is constant."""
+    centred = flags - flags.mean()
+    return float(centred @ others / (len(flags) * centred.std() * others.std() or 1))
 
 
 def position_hashes(salt: bytes, digest: str, pixels: Samples, with_cube: bool = False) -> np.ndarray:

@@ -20,7 +20,7 @@ from hsizoo.progress import Report, progress_bar
 class FitProgress(Callback):
     """Reports how much of the fit is done, with the last epoch's figures."""
 
-    only_observes = True
+    allows_fast_loop = True
 
     def __init__(self, report: Report) -> None:
         self.report = report

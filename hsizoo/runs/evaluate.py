@@ -21,7 +21,7 @@ from hsizoo.errors import InputError, Setting, check_choice
 from hsizoo.evaluation.leakage import leakage
 from hsizoo.evaluation.metrics import accuracy
 from hsizoo.recognition.labels import LabelFingerprints
-from hsizoo.recognition.training import recognise
+from hsizoo.recognition.training import TESTED, UNKNOWN, recognise
 from hsizoo.runs.matching import matched
 from hsizoo.text import printable
 
@@ -87,23 +87,27 @@ class Evaluation:
         def in_model_classes(samples: Samples) -> Samples:
             return replace(samples, targets=positions[samples.targets])
 
-        is_own_split = not split and not include_seen and bool(known.tested.any())
+        is_own_split = not split and not include_seen and bool((known.roles == TESTED).any())
         test = split(campaign).test if split and not isinstance(split, AllSplit | FoldSplit) else labelled
         test = in_model_classes(test)
-        in_model = test.targets != UNLABELLED
-        candidates, unknown = int(in_model.sum()), int((~in_model).sum())
-        if (seen := known.pixels) is not None and not include_seen:
-            fresh = ~test.near(seen, model.info.gap)
-            in_model &= known.tested | (fresh & ~known.outside_split) if is_own_split else fresh
+        scored = test.targets != UNLABELLED
+        candidates, unknown = int(scored.sum()), int((~scored).sum())
+        seen = known.pixels
+        if seen is not None and not include_seen:
+            may_score = ~test.near(seen, model.info.gap)
+            if is_own_split:
+                # Where the model's own split is known, exactly its test pixels score. Other images keep the gap.
+                may_score = np.where(known.roles == UNKNOWN, may_score, known.roles == TESTED)
+            scored &= may_score
         facts = {
             "method": model.name,
-            "scene": {"name": campaign.name, "trained_on": seen is not None, "recognised_by": sorted(known.signs)},
+            "scene": {"name": campaign.name, "trained_on": seen is not None, "recognised_by": sorted(known.evidence)},
             "own_split": is_own_split,
             "includes_seen": include_seen and seen is not None,
-            "pixels": {"left_out": candidates - int(in_model.sum())},
+            "pixels": {"left_out": candidates - int(scored.sum())},
             "dropped": {"unknown_class": unknown},
         }
-        return cls(model, campaign, test[in_model], None if seen is None else in_model_classes(seen), facts)
+        return cls(model, campaign, test[scored], None if seen is None else in_model_classes(seen), facts)
 
     @property
     def cubes(self) -> list[Cube]:

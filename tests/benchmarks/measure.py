@@ -61,7 +61,7 @@ def affordable(run, least, most, seconds):
 class Laps(Callback):
     """Stops a fit `seconds` after its warm-up. It waits for the device only between laps, not between steps."""
 
-    only_observes = True
+    allows_fast_loop = True
 
     def __init__(self, seconds, warm_up, count):
         """`warm_up(trainer)` is a number of batches, and `count(batch)` a batch's labelled pixels."""

@@ -27,7 +27,7 @@ def create(name, data, settings):
 class Learnt(Callback):
     """`last` is the labelled pixels in the last block of steps."""
 
-    only_observes = True
+    allows_fast_loop = True
 
     def on_train_batch_start(self, trainer, model, batch, index):
         self.before = trainer.global_step
@@ -41,7 +41,7 @@ class Learnt(Callback):
 class Steps(Callback):
     """Runs one step within each of some context managers, and stops."""
 
-    only_observes = True
+    allows_fast_loop = True
 
     def __init__(self, *contexts):
         self.contexts, self.stack = list(contexts), ExitStack()
@@ -61,7 +61,7 @@ class Steps(Callback):
 class ShortEnding(Callback):
     """An autoencoder's fit ends by encoding its training pixels. Leave it no more than the fit has had time for."""
 
-    only_observes, seen = True, 0
+    allows_fast_loop, seen = True, 0
 
     def on_train_batch_end(self, trainer, model, outputs, block, index):
         self.seen = trainer.global_step * model.recipe.batch_size

@@ -22,7 +22,7 @@ from pathlib import Path
 from lightning import Callback
 
 class Meet(Callback):
-    only_observes = True
+    allows_fast_loop = True
 
     def on_train_end(self, trainer, model):
         if not multiprocessing.parent_process():

@@ -1,6 +1,7 @@
 """Houston 2013 in the forms in which it circulates. Its label map is the sum of two official masks."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -89,14 +90,14 @@ def test_the_zip_alone_lacks_a_readable_test_mask(small, tmp_path):
         load_scene("houston2013", tmp_path)
 
 
-def test_a_sweep_takes_the_masks_and_says_when_a_copy_has_none(small, tmp_path, monkeypatch):
+def test_a_sweep_takes_the_masks_and_says_when_a_copy_has_none(small, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     command = ["train", "-m", "data=houston2013", f"data.root={tmp_path}", "split=fixed", "model=lda", "side_by_side=1"]
     savemat("Houston.mat", {"img": CUBE})
     savemat("Houston_gt.mat", {"labels": TRAIN + TEST})
     assert (load_scene("houston2013", tmp_path).labels.index >= 0).sum() == 45
-    with pytest.raises(SystemExit, match=r"(?s)Missing masks for split=fixed.*TSLabel.mat"):
-        main([*command, "hydra.sweep.dir=sweep"])
+    assert main([*command, "hydra.sweep.dir=sweep"]) == 1
+    assert re.search(r"(?s)Missing masks for split=fixed.*TSLabel.mat", capsys.readouterr().err)
     one_file(tmp_path)
     assert not main([*command, "hydra.sweep.dir=sweep"])
     assert json.loads((tmp_path / "sweep/0/result.json").read_text())["pixels"] == {"train": 18, "val": 0, "test": 27}

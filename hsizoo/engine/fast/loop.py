@@ -1,4 +1,4 @@
-"""Blocks of optimiser steps without the Trainer's overhead, which matches a small network's whole step.
+"""Blocks of optimiser steps without the Trainer's overhead, which costs as much as a small network's step.
 
 The steps, their order and the Trainer's counters are those of the stock loop. `choose_loop` says where it may run.
 """

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from hsizoo.data.splits.inner import Fold, InnerFolds
 from hsizoo.layers.classifiers import Fitted
 from hsizoo.layers.preprocess import Brightness
-from hsizoo.models.spreadnet.views import Gaussian, GaussianWithNovelty, Laplacian, Linear, Moments
+from hsizoo.models.spreadnet.views import Gaussian, GaussianWithDistance, Laplacian, Linear, Moments
 
 PIXEL, LOCAL, WIDE = range(3)  # the scales: no spreading step, the first, and all of them
 
@@ -65,9 +65,9 @@ VIEWS = {view: list(experts) for view, experts in groupby(EXPERTS, lambda expert
 Scores = dict[Expert, Tensor]  # (..., classes) of each
 
 
-def trust(novelty: Tensor, reach: Tensor | float) -> Tensor:
-    """1 for a context that a training pixel has, one half at a novelty of `reach`, and 0 far beyond it."""
-    return 1 / (1 + (novelty / reach).square())
+def trust(distance: Tensor, reach: Tensor | float) -> Tensor:
+    """1 for a context that a training pixel has, one half at a distance of `reach`, and 0 far beyond it."""
+    return 1 / (1 + (distance / reach).square())
 
 
 class Experts(Fitted):
@@ -95,7 +95,7 @@ class Experts(Fitted):
                 "fine": Laplacian(components, outputs["fine"]),
                 "coarse": Gaussian(min(components, COARSE_COMPONENTS), outputs["coarse"], gamma=1.5),
                 # Half whitened, since the faint components tell fields apart too.
-                "context": GaussianWithNovelty(components, outputs["context"], gamma=2.5, whitening=0.5),
+                "context": GaussianWithDistance(components, outputs["context"], gamma=2.5, whitening=0.5),
             }
         )
         self.active = list(EXPERTS)  # those that have any weight
@@ -114,9 +114,9 @@ class Experts(Fitted):
             return scores.clamp(min=self.least_vote).log()
         return SHARPNESS * scores
 
-    def logits(self, scores: Scores, novelty: Tensor, reach: float | None, prior: float | None) -> Tensor:
-        """From `scores` (..., classes) and `novelty` (..., 1). A `reach` or a `prior` replaces the fitted one."""
-        familiar = trust(novelty, self.reach if reach is None else reach)  # (..., 1)
+    def logits(self, scores: Scores, distance: Tensor, reach: float | None, prior: float | None) -> Tensor:
+        """From `scores` (..., classes) and `distance` (..., 1). A `reach` or a `prior` replaces the fitted one."""
+        familiar = trust(distance, self.reach if reach is None else reach)  # (..., 1)
         near, far = self.weights[:, 0], self.weights[:, 1]
         # Each pixel's weight (..., 1) of each expert is trust x near + (1 - trust) x far.
         *weights, prior_weight = far.lerp(near, familiar).split(1, -1)
@@ -141,9 +141,11 @@ class Experts(Fitted):
         usual = self.bias.new_tensor([*((expert.near, expert.far) for expert in EXPERTS), USUAL_PRIOR])
         weights, reach = usual, REACHES[1]
         if folds.each:  # there are none where every class has a single sample
-            novelty = torch.cat([_nearest_kept(distances, fold) for fold in folds.each]) / self.views["context"].spacing
+            distance = (
+                torch.cat([_nearest_kept(distances, fold) for fold in folds.each]) / self.views["context"].spacing
+            )
             held_out = torch.cat([torch.cat(by_fold) for by_fold in evidence], 2)
-            weights, reach = self._weigh(held_out, novelty, folds, sizes**WEIGHTS_POWER, usual)
+            weights, reach = self._weigh(held_out, distance, folds, sizes**WEIGHTS_POWER, usual)
         self.load_state_dict(self.state_dict() | {"weights": weights, "reach": torch.tensor(reach)})
 
     def _fit_view(self, view: str, features: Features, folds: InnerFolds, masses: np.ndarray) -> list[Tensor]:
@@ -174,7 +176,7 @@ class Experts(Fitted):
         return evidence
 
     def _weigh(
-        self, evidence: Tensor, novelty: Tensor, folds: InnerFolds, masses: np.ndarray, usual: Tensor
+        self, evidence: Tensor, distance: Tensor, folds: InnerFolds, masses: np.ndarray, usual: Tensor
     ) -> tuple[Tensor, float]:
         """The weights and the reach with the least log loss on the folds' `evidence` (rows, classes, experts)."""
         evidence = torch.cat([evidence, self.log_shares[:, None].expand(len(evidence), -1, 1)], 2)
@@ -185,7 +187,7 @@ class Experts(Fitted):
         rows = torch.as_tensor(folds.samples.targets[scored], device=usual.device), usual.new_tensor(shares)
 
         def fit(reach: float) -> tuple[Tensor, float]:
-            familiar = trust(novelty, reach)[:, None, None]
+            familiar = trust(distance, reach)[:, None, None]
             both = torch.stack([familiar * evidence, (1 - familiar) * evidence], 3).flatten(2)
             return fit_weights(both, self.bias, *rows, usual.flatten(), STIFFNESS / folds.samples.independent)
 

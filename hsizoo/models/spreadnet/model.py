@@ -55,8 +55,8 @@ class SpreadNet(PatchMethod):
     """logits = the sum over the experts of (trust x near weight + (1 - trust) x far weight) x evidence
 
     The last term's evidence is the log class share. A pixel's context is its MNF components after every spreading
-    step, and its novelty is how far that lies from the training pixels' contexts. `reach` and `prior` replace the
-    fitted novelty at which the trust is one half, and the class share's fitted weight in unseen areas.
+    step, and the trust falls with its distance from the training pixels' contexts. `reach` and `prior` replace the
+    fitted distance at which the trust is one half, and the class share's fitted weight in unseen areas.
     """
 
     name = "spreadnet"
@@ -107,16 +107,16 @@ class SpreadNet(PatchMethod):
             unspread = self._unspread_scores(pixels)
             local = self._spread_once(unspread[LOCAL], pixels.components)
             wide, contexts = self._spread_fully(unspread[WIDE], pixels.components)
-            *of_contexts, novelty = self._view_outputs("context", contexts)  # the novelty is (n, rows, cols, 1)
+            *of_contexts, distance = self._view_outputs("context", contexts)  # the distance is (n, rows, cols, 1)
             scores = unspread[PIXEL] | local | wide | dict(zip(VIEWS["context"], of_contexts, strict=True))
-            return self.head.logits(scores, novelty, self.reach, self.prior)
+            return self.head.logits(scores, distance, self.reach, self.prior)
 
     def describe_pixels(self, bands: Tensor) -> Pixels:
         table, shape = bands.flatten(0, -2), bands.shape[:-1]  # as one table they take a single matrix product
         return Pixels(bands, self.mnf(table).unflatten(0, shape), self.head.brightness(table).unflatten(0, shape))
 
     def codes(self, view: str, pixels: Pixels) -> Tensor:
-        """What a view reads of each pixel. All but the first read it as it would be at the scene's mean brightness."""
+        """What a view reads of each pixel. All but "bands" read it at the scene's mean brightness."""
         if view == "bands":
             return pixels.bands
         black, gain = self.head.brightness.black, pixels.brightness.reciprocal()

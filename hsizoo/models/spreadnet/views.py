@@ -116,13 +116,13 @@ class Laplacian(Gaussian):
         return distances.clamp_(0.0, FURTHEST**2).add_(ROUNDING).sqrt_().mul_(-LOG2_E).exp2_()
 
 
-class GaussianWithNovelty(Gaussian):
+class GaussianWithDistance(Gaussian):
     """One more output follows the scores: the squared distance to the nearest prototype, over their `spacing`."""
 
     def outputs(self, codes: Tensor) -> Tensor:
         distances = self.distances(codes)
-        novelty = distances.amin(1, keepdim=True) / self.spacing
-        return torch.cat([torch.addmm(self.bias, self.kernel_(distances), self.weights), novelty], 1)
+        distance = distances.amin(1, keepdim=True) / self.spacing
+        return torch.cat([torch.addmm(self.bias, self.kernel_(distances), self.weights), distance], 1)
 
 
 def _between(points: Tensor) -> Tensor:
