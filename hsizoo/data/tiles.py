@@ -54,7 +54,9 @@ class Tiler:
         places = (source_rows[:, None] - down.start) * valid.shape[1] + source_cols - across.start
         if not np.array_equal(places.ravel(), np.arange(valid.numel())):
             values = F.embedding(torch.as_tensor(places, device=values.device), values.flatten(0, 1))
-            values[blank_rows], values[:, blank_cols] = 0, 0
+            # By their numbers, since a mask would pass over the whole tile.
+            values[np.flatnonzero(blank_rows)] = 0
+            values[:, np.flatnonzero(blank_cols)] = 0
         return Tile(rows, cols, values.contiguous(), valid[_within(rows, down), _within(cols, across)])
 
     def read_needed(self, window: Window, needed: np.ndarray) -> Tensor:
@@ -69,7 +71,7 @@ class Tiler:
         values = self.preprocess(cube.decode(stored)[None])[0]
         if not values.sum(-1).isfinite().all():
             return self.read_around_samples(window)[torch.from_numpy(needed)]
-        values[blank_rows[down] | blank_cols[across]] = 0
+        values[np.flatnonzero(blank_rows[down] | blank_cols[across])] = 0
         return values
 
     def read_around_samples(self, window: Window) -> Tensor:

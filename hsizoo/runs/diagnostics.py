@@ -20,7 +20,7 @@ from hsizoo.data.datamodule import SceneDataModule
 from hsizoo.data.patches import PatchDataset
 from hsizoo.data.pixels import spectra_at
 from hsizoo.data.samples import Samples
-from hsizoo.data.splits.rules import at_most
+from hsizoo.data.splits.parts import at_most
 from hsizoo.data.tiles import Tile
 from hsizoo.engine.method import Method
 from hsizoo.engine.predictor import Predictor
