@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from hsizoo.models.spreadnet.views import GaussianWithNovelty, Moments
+from hsizoo.models.spreadnet.views import GaussianWithDistance, Moments
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def test_kernel_ridge_equals_scikit_learn_and_fades_far_from_its_data(samples):
     from sklearn.kernel_ridge import KernelRidge
 
     (codes, targets, weights), others = samples, torch.randn(9, 6)
-    ours = GaussianWithNovelty(6, 4, gamma=4, whitening=0.5)
+    ours = GaussianWithDistance(6, 4, gamma=4, whitening=0.5)
     ours.place(codes, 100)
     coefficients, bias = Moments.of(ours.features(codes), targets, weights, 4).ridge(0.01, ours.gram())
     ours.store(weights=coefficients, bias=bias)
