@@ -60,8 +60,9 @@ def _thinned(cube: Cube, bands: list[int], step: int) -> np.ndarray:
 
     few = replace(cube, stored=stored, bad_bands=(), packing=None)  # the stretch would undo any packing
     rows = np.arange(0, cube.grid.rows, step)
-    unblocked = 1 if step > 1 else max(_WINDOW_VALUES // (cube.grid.cols * cube.bands), 1)  # skipped rows stay unread
-    height = min(cube.block[0], 512) if cube.block else unblocked
+    height = min(cube.block[0], 512) if cube.block else 1
+    if step <= height:  # no block can be skipped, so read as many at once as a window holds
+        height *= max(_WINDOW_VALUES // (height * cube.grid.cols * cube.bands), 1)
     width = step * max(_WINDOW_VALUES // (height * cube.bands * step), 1)
     lefts = range(0, cube.grid.cols, width)
     strips = np.split(rows, np.flatnonzero(np.diff(rows // height)) + 1)
