@@ -7,7 +7,8 @@ from unittest import mock
 import torch
 
 from hsizoo.engine.fast.replay import WARM_UP, Replay
-from hsizoo.layers import hog, hog_sort
+from hsizoo.kernels import hog
+from hsizoo.layers import hog_sort
 from hsizoo.models.mdhanet import MDHANet
 from tests.benchmarks.literal import MultiScale
 from tests.benchmarks.measure import CUDA, DEVICE, free_memory, typical
